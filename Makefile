@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS := .venv-peers/bin
+INSTALL := -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint test-peers bench bench-long
+
+demo: .venv/installed
+	$(BIN)/rfrig demo
+
+test: .venv/installed
+	$(BIN)/pytest --numprocesses 2 --dist loadscope
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+test-peers: .venv-peers/installed
+	$(PEERS)/pytest -m peers
+
+bench: .venv-peers/installed
+	$(PEERS)/python -m tools.benchmarks
+
+bench-long: .venv-peers/installed
+	$(PEERS)/python -m tools.benchmarks --long
+
+.venv/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(INSTALL) --editable ".[train,cluster,dev]"
+	touch $@
+
+# aniposelib and mediapipe bring a second OpenCV wheel, which overwrites the first: keep one.
+.venv-peers/installed: setup.cfg constraints.txt tools/benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	$(PEERS)/python $(INSTALL) --editable ".[train,cluster,dev,anipose,mediapipe]" \
+		--requirement tools/benchmarks/requirements.txt
+	$(PEERS)/python -m pip uninstall --quiet --yes opencv-contrib-python
+	$(PEERS)/python $(INSTALL) --force-reinstall --no-deps opencv-python-headless
+	touch $@

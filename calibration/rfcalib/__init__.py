@@ -1,0 +1,5 @@
+"""Ground truth: camera calibration, 3D poses and radar placement."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,46 @@
+"""Reading text, TOML and JSON files that people edit."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from rfcore.errors import InputError
+
+MAX_TEXT_BYTES = 64 << 20
+
+
+def read_text(path: Path) -> str:
+    try:
+        if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+            raise InputError(
+                f"{path} has {size:,} bytes; a text file may have {MAX_TEXT_BYTES:,}. "
+                "Check that it is the right file."
+            )
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds a JSON {type(content).__name__}; an object is needed.")
+    return content
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one name share: `Cam_01`, `cam-01` and `cam01` give `cam01`."""
+    return "".join(filter(str.isalnum, name.casefold()))

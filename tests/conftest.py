@@ -1,0 +1,48 @@
+"""Fixtures for every test: the real files and the commands."""
+
+import os
+import shlex
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from rfrig import cli
+
+settings.register_profile("rfrig", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("rfrig")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real files by other people, which is never committed."""
+    default = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("RFRIG_TEST_DATA", default)).resolve()
+    if not folder.is_dir():
+        pytest.skip(f"no real files in {folder}; set RFRIG_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def run():
+    """`run("rfcalib cameras", folder, cwd=..., exit_code=0)` gives the click result."""
+
+    def run(line, *arguments, cwd=".", exit_code=0):
+        program, *words = shlex.split(line)
+        with chdir(cwd):
+            result = CliRunner().invoke(
+                getattr(cli, program), [*words, *map(str, arguments)], catch_exceptions=False
+            )
+        assert result.exit_code == exit_code, result.output
+        return result
+
+    return run
+
+
+def pytest_sessionfinish(session):
+    # A skip in CI would hide a check that never ran.
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("RFRIG_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,1 @@
+"""Benchmarks: `make bench`, `make bench-long`, or `python -m tools.benchmarks NAME...`."""

@@ -1,0 +1,1 @@
+"""One module per command. They import their library inside the function, so `--help` is quick."""

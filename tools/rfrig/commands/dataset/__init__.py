@@ -1,0 +1,1 @@
+"""Turn takes and raw radar files into training data, and train the reference models."""

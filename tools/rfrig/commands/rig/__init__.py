@@ -1,0 +1,1 @@
+"""Try the whole chain on a simulated rig, with no hardware."""
