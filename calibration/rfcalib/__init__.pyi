@@ -2,3 +2,10 @@ from .radars.placement import Placement as Placement
 from .radars.placement import RadarPlacement as RadarPlacement
 from .radars.scenes import ensure_placement as ensure_placement
 from .poses.labels import Poses as Poses
+from .cameras.camera import Camera as Camera
+from .cameras.camera import match_cameras as match_cameras
+from .cameras.files import load_cameras as load_cameras
+from .cameras.files import save_cameras as save_cameras
+from .sources import Source as Source
+from .sources import folder_sources as folder_sources
+from .sources import take_sources as take_sources

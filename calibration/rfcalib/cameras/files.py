@@ -1,0 +1,153 @@
+"""Calibration files: anipose's layout is written; four other tools' files are read as well."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import tomli_w
+
+from rfcalib.cameras.camera import Camera, natural_order
+from rfcore.arrays import Floats
+from rfcore.errors import InputError
+from rfcore.files import check_version, write_text
+from rfcore.rigid import Rigid
+from rfcore.text import read_text, read_toml
+
+FORMAT_VERSION = 1
+# No file format records its unit. Rigs are 2 cm to 30 m across, so millimetres show.
+WIDEST_RIG_M = 30.0
+NARROWEST_RIG_M = 0.02
+
+Table = Mapping[str, Any]
+
+
+def save_cameras(
+    path: Path | str, cameras: Sequence[Camera], metadata: Table | None = None
+) -> None:
+    """Write anipose's layout in metres. Tables are zero-padded, as aniposelib sorts them as text."""
+    digits = max(2, len(str(len(cameras) - 1)))
+    tables: dict[str, Any] = {
+        f"cam_{index:0{digits}}": {
+            "name": camera.name,
+            "size": [int(side) for side in camera.size],
+            "matrix": camera.matrix.tolist(),
+            "distortions": camera.distortions.tolist(),
+            "rotation": cv2.Rodrigues(camera.camera_from_world.rotation)[0].ravel().tolist(),
+            "translation": camera.camera_from_world.translation_m.tolist(),
+            "fisheye": bool(camera.fisheye),
+        }
+        for index, camera in enumerate(cameras)
+    }
+    tables["metadata"] = {"format_version": FORMAT_VERSION, "unit": "m", **(metadata or {})}
+    write_text(Path(path), tomli_w.dumps(tables))
+
+
+def load_cameras(path: Path | str, *, lenses_only: bool = False) -> tuple[Camera, ...]:
+    """Read an rfrig, anipose, Pose2Sim, caliscope, Kalibr or OpenCV calibration, in name order.
+
+    With `lenses_only`, the file need not say where the cameras stand.
+    """
+    path = Path(path)
+    metadata: Table = {}
+    if path.suffix.lower() == ".toml":
+        content = read_toml(path)
+        metadata = content.get("metadata", {})
+        check_version(path, metadata.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
+        tables = _toml_tables(content)
+    elif path.suffix.lower() in (".yml", ".yaml", ".xml"):
+        from rfcalib.cameras.foreign import foreign_tables
+
+        tables = foreign_tables(path, read_text(path))
+    else:
+        raise InputError(f"{path} is not a calibration: a .toml, .yaml or .xml file is needed.")
+    cameras = [_camera(path, table, lenses_only) for table in tables]
+    if not cameras:
+        raise InputError(
+            f"{path} holds no camera. It needs a table with size, matrix and distortions for "
+            "each, as `rfcalib cameras` writes."
+        )
+    if not lenses_only:
+        _check_unit(path, cameras, metadata.get("unit"))
+        cameras = [_in_metres(camera, metadata.get("unit", "m"), path) for camera in cameras]
+    return tuple(sorted(cameras, key=lambda camera: natural_order(camera.name)))
+
+
+def _toml_tables(content: Table) -> Iterator[Table]:
+    for key, table in content.items():
+        if key == "cameras" and isinstance(table, dict):  # caliscope, whose videos are cam_<id>
+            for number, entry in table.items():
+                if isinstance(entry, dict) and not entry.get("ignore"):
+                    yield {"name": f"cam_{entry.get('cam_id', number)}", **entry}
+        elif isinstance(table, dict) and {"matrix", "distortions", "rotation"} & table.keys():
+            yield {"name": key, **table}
+
+
+def _camera(path: Path, table: Table, lenses_only: bool) -> Camera:
+    name = str(table["name"])
+
+    def numbers(key: str, *counts: int) -> Floats:
+        try:
+            values = np.array(table.get(key, []), float).ravel()
+        except (TypeError, ValueError):
+            values = np.empty(0)
+        if len(values) not in counts or not np.isfinite(values).all():
+            raise InputError(
+                f"{path}: `{key}` of camera {name} is {table.get(key, 'missing')}; "
+                f"{' or '.join(map(str, counts))} finite numbers are needed. "
+                "Finish or repeat its calibration."
+            )
+        return values
+
+    width, height = (round(side) for side in numbers("size", 2))
+    matrix = numbers("matrix", 9).reshape(3, 3)
+    if min(width, height, matrix[0, 0], matrix[1, 1]) <= 0 or matrix[2].tolist() != [0, 0, 1]:
+        raise InputError(
+            f"{path}: camera {name} needs a positive size and a matrix "
+            f"[[fx, 0, cx], [0, fy, cy], [0, 0, 1]]; it has {[width, height]}, {matrix.tolist()}."
+        )
+    fisheye = table.get("fisheye", False)
+    if not isinstance(fisheye, bool):
+        raise InputError(f"{path}: `fisheye` of camera {name} must be true or false, unquoted.")
+    pose = Rigid.identity()
+    if not lenses_only:
+        given = numbers("rotation", 3, 9)
+        rotation = cv2.Rodrigues(given)[0] if len(given) == 3 else given.reshape(3, 3)
+        if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3) or (
+            np.linalg.det(rotation) < 0
+        ):
+            raise InputError(f"{path}: `rotation` of camera {name} is not a rotation matrix.")
+        pose = Rigid(rotation, numbers("translation", 3))
+    distortions = numbers("distortions", 4, 5, 8, 12, 14)
+    return Camera(name, (width, height), matrix, distortions, fisheye, pose)
+
+
+_METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+
+
+def _check_unit(path: Path, cameras: Sequence[Camera], unit: object) -> None:
+    centres = np.array([camera.centre_m for camera in cameras]) * _METRES_PER.get(str(unit), 1.0)
+    span = np.linalg.norm(centres[:, None] - centres, axis=-1).max()
+    if len(cameras) > 1 and not NARROWEST_RIG_M <= span <= WIDEST_RIG_M * (3 if unit else 1):
+        advice = (
+            'add unit = "mm" (or "cm", or "m" for so large a rig) under [metadata] in the file'
+            if span > NARROWEST_RIG_M and re.fullmatch(r"(?i)\.toml", path.suffix)
+            else "calibrate their positions with `rfcalib cameras`, giving the square's true size"
+        )
+        raise InputError(
+            f"The cameras of {path} would be up to {span:,.3f} m apart; {NARROWEST_RIG_M} to "
+            f"{WIDEST_RIG_M:.0f} m is expected, so its lengths are probably in another unit, "
+            f"such as mm. To go on, {advice}."
+        )
+
+
+def _in_metres(camera: Camera, unit: object, path: Path) -> Camera:
+    from dataclasses import replace
+
+    if str(unit) not in _METRES_PER:
+        raise InputError(f'{path}: `unit` under [metadata] is {unit!r}; use "m", "cm" or "mm".')
+    pose = camera.camera_from_world
+    scaled = Rigid(pose.rotation, pose.translation_m * _METRES_PER[str(unit)])
+    return replace(camera, camera_from_world=scaled)
