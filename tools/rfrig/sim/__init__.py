@@ -1,0 +1,1 @@
+"""The simulated world: people, a board, cameras and radar echoes, with a known truth."""
