@@ -1,0 +1,13 @@
+from .antennas import BOARDS as BOARDS
+from .antennas import SPEED_OF_LIGHT_M_PER_S as SPEED_OF_LIGHT_M_PER_S
+from .antennas import board_name as board_name
+from .config import PROFILES_DIR as PROFILES_DIR
+from .config import load_profile as load_profile
+from .index import DEVICES as DEVICES
+from .index import Index as Index
+from .index import read_index as read_index
+from .index import write_index as write_index
+from .profile import Profile as Profile
+from .writers import CascadeWriter as CascadeWriter
+from .writers import dca1000_words as dca1000_words
+from .writers import write_cascade as write_cascade

@@ -1,0 +1,235 @@
+"""A chirp profile: everything needed to read a radar's samples and give them physical axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from rfcore.arrays import Complexes, Floats
+from rfcore.errors import InputError, raise_problems
+from rfradar.antennas import BOARDS, CASCADE, SPEED_OF_LIGHT_M_PER_S, UNKNOWN_BOARD, Board
+
+MAX_FRAME_BYTES = 128 << 20  # a cascade's SSD takes 92 MB in a second
+WORD_ORDERS = ("iiqq", "qqii", "iqiq", "qiqi")
+
+# Far wider than any TI chip: a value outside is a damaged file or a wrong unit.
+_LIMITS = {
+    "start_hz": (20e9, 200e9),
+    "slope_hz_per_s": (1e10, 1e15),
+    "sample_rate_hz": (1e5, 1e8),
+    "samples": (2, 8192),
+    "adc_start_s": (0, 0.01),
+    "idle_s": (0, 1),
+    "ramp_end_s": (1e-6, 0.01),
+    "loops": (1, 4096),
+    "frame_period_s": (1e-4, 1000),
+    "chirps": (1, 512),
+    "receivers": (1, 16),
+    "range_bias_m": (-2, 2),
+}
+_BANDS_HZ = ((57e9, 64e9), (76e9, 81e9))
+_SSD_BYTES_PER_S = 92e6
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A frame is `loops` repeats of one chirp from each of `transmitters` in turn."""
+
+    start_hz: float
+    slope_hz_per_s: float
+    sample_rate_hz: float
+    samples: int
+    adc_start_s: float
+    idle_s: float
+    ramp_end_s: float
+    loops: int
+    frame_period_s: float
+    board: str = CASCADE
+    transmitters: tuple[int, ...] = tuple(range(11, -1, -1))  # of each chirp; 0 is TX1
+    enabled_rx: tuple[int, ...] = tuple(range(16))  # in file order
+    # The rest concerns single chips behind a DCA1000.
+    real: bool = False
+    bits: int = 16
+    lanes: int = 2
+    word_order: str = "iiqq"  # of two samples on two lanes; four lanes use the first letter
+    range_bias_m: float = 0.0
+    measured_gain: tuple[float, ...] = ()  # [tx, rx, (real, imaginary)] flattened, or empty
+    board_assumed: bool = False
+
+    def __post_init__(self) -> None:
+        raise_problems("This is not a usable chirp profile:", self._impossible())
+
+    def _impossible(self) -> Iterator[str]:
+        for name, (low, high) in _LIMITS.items():
+            if not low <= getattr(self, name) <= high:
+                yield f"{name} is {getattr(self, name)}; it must be from {low:g} to {high:g}"
+        if self.frame_bytes > MAX_FRAME_BYTES:
+            yield f"a frame has {self.frame_bytes:,} bytes; the limit is {MAX_FRAME_BYTES:,}"
+        if self.word_order not in WORD_ORDERS:
+            yield f"the I/Q order is '{self.word_order}'; choose from {', '.join(WORD_ORDERS)}"
+        if self.lanes not in (2, 4) or self.bits not in (12, 14, 16):
+            yield f"{self.lanes} lanes of {self.bits} bits; 2 or 4 of 12, 14 or 16 are supported"
+        if not np.isfinite(self.measured_gain).all():
+            yield "the channel gains must be finite"
+        if self.board != UNKNOWN_BOARD:
+            board = self._antennas
+            for kind, used, all_ in (
+                ("TX", self.transmitters, board.tx),
+                ("RX", self.enabled_rx, board.rx),
+            ):
+                for index in sorted(set(used) - set(range(len(all_)))):
+                    yield f"it uses {kind}{index + 1}, and the {self.board} has {len(all_)} {kind}"
+
+    def problems(self) -> list[str]:
+        """Why a board would refuse this profile or fail to record it; empty if all is well."""
+        found = []
+        sampled_s = self.adc_start_s + self.samples / self.sample_rate_hz
+        if sampled_s > self.ramp_end_s + 1e-8:
+            found.append(
+                f"sampling ends at {sampled_s * 1e6:.2f} us, after the ramp does at "
+                f"{self.ramp_end_s * 1e6:.2f} us: lengthen the ramp or take fewer samples"
+            )
+        if self.active_s > self.frame_period_s:
+            found.append(
+                f"the chirps take {self.active_s * 1e3:.1f} ms and the frame period is "
+                f"{self.frame_period_s * 1e3:.1f} ms: use fewer loops or a longer period"
+            )
+        low_hz, high_hz = self.band_hz
+        if not any(low <= low_hz + 5e6 and high_hz - 5e6 <= high for low, high in _BANDS_HZ):
+            found.append(
+                f"the sweep covers {low_hz / 1e9:.2f} to {high_hz / 1e9:.2f} GHz: "
+                "keep it within 57 to 64 or 76 to 81 GHz"
+            )
+        if self.board == CASCADE and self.bytes_per_s > _SSD_BYTES_PER_S:
+            found.append(
+                f"it makes {self.bytes_per_s / 1e6:.0f} MB/s and the cascade's SSD takes about "
+                f"{_SSD_BYTES_PER_S / 1e6:.0f}: use fewer loops or a longer period"
+            )
+        return found
+
+    @property
+    def chirps(self) -> int:
+        """Chirps in a loop."""
+        return len(self.transmitters)
+
+    @property
+    def receivers(self) -> int:
+        return len(self.enabled_rx)
+
+    @property
+    def raw_shape(self) -> tuple[int, int, int, int, int]:
+        """Of one int16 frame: [loop, chirp, sample, rx, iq]."""
+        return self.loops, self.chirps, self.samples, self.receivers, 2
+
+    @property
+    def frame_bytes(self) -> int:
+        """On disk, all of a cascade's chips together."""
+        return self.loops * self.chirps * self.samples * self.receivers * (2 if self.real else 4)
+
+    @property
+    def bytes_per_s(self) -> float:
+        return self.frame_bytes / self.frame_period_s
+
+    @property
+    def chirp_period_s(self) -> float:
+        return self.idle_s + self.ramp_end_s
+
+    @property
+    def loop_period_s(self) -> float:
+        return self.chirps * self.chirp_period_s
+
+    @property
+    def active_s(self) -> float:
+        """From a frame's first chirp to the end of its last."""
+        return self.loops * self.loop_period_s
+
+    @property
+    def band_hz(self) -> tuple[float, float]:
+        """The whole ramp, sampled or not."""
+        return self.start_hz, self.start_hz + self.slope_hz_per_s * self.ramp_end_s
+
+    @property
+    def frequency_hz(self) -> Floats:
+        """[sample]. A path delay tau gives the samples exp(+2j pi frequency tau)."""
+        time_s = self.adc_start_s + np.arange(self.samples) / self.sample_rate_hz
+        return self.start_hz + self.slope_hz_per_s * time_s
+
+    @property
+    def wavelength_m(self) -> float:
+        """In the middle of the sampled sweep."""
+        return SPEED_OF_LIGHT_M_PER_S / float(self.frequency_hz.mean())
+
+    @property
+    def range_bin_m(self) -> float:
+        bandwidth_hz = self.slope_hz_per_s * self.samples / self.sample_rate_hz
+        return SPEED_OF_LIGHT_M_PER_S / (2 * bandwidth_hz)
+
+    @property
+    def range_bins(self) -> int:
+        return self.samples // 2 if self.real else self.samples
+
+    @property
+    def max_range_m(self) -> float:
+        return self.range_bins * self.range_bin_m
+
+    @property
+    def range_m(self) -> Floats:
+        """[range] of a cube."""
+        return np.arange(self.range_bins) * self.range_bin_m
+
+    @property
+    def max_velocity_m_per_s(self) -> float:
+        """Faster targets alias."""
+        return self.wavelength_m / (4 * self.loop_period_s)
+
+    @property
+    def velocity_bin_m_per_s(self) -> float:
+        return 2 * self.max_velocity_m_per_s / self.loops
+
+    @property
+    def velocity_m_per_s(self) -> Floats:
+        """[doppler] of a cube; positive recedes."""
+        return (np.arange(self.loops) - self.loops // 2) * self.velocity_bin_m_per_s
+
+    @property
+    def _antennas(self) -> Board:
+        if self.board not in BOARDS:
+            raise InputError(
+                f"The antenna positions of board '{self.board}' are not known, and heatmaps need "
+                f"them. Name the board (--board), one of: {', '.join(BOARDS)}."
+            )
+        return BOARDS[self.board]
+
+    @property
+    def tx_position_m(self) -> Floats:
+        """[chirp, xyz] in the array frame."""
+        return self._antennas.tx_position_m[list(self.transmitters)]
+
+    @property
+    def rx_position_m(self) -> Floats:
+        """[rx, xyz] in the array frame, in file order."""
+        return self._antennas.rx_position_m[list(self.enabled_rx)]
+
+    @property
+    def channel_gain(self) -> Complexes:
+        """[chirp, rx] factors that undo the board's wiring, or those its config file measured."""
+        board = self._antennas
+        gain = np.tile(np.array(board.rx_sign, dtype=complex), (len(board.tx), 1))
+        if len(self.measured_gain) >= 2 * gain.size:
+            gain = np.array(self.measured_gain[: 2 * gain.size]).view(complex).reshape(gain.shape)
+        return gain[np.ix_(self.transmitters, self.enabled_rx)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON or TOML."""
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Profile:
+        known = {field.name for field in fields(cls)}
+        given: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in values.items() if k in known
+        }
+        return cls(**given)
