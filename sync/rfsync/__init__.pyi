@@ -1,0 +1,16 @@
+from .alignment import bracket as bracket
+from .alignment import gap_after as gap_after
+from .alignment import interpolate as interpolate
+from .alignment import median_period_ns as median_period_ns
+from .alignment import nearest as nearest
+from .alignment import time_grid as time_grid
+from .clockfit import EXCHANGE as EXCHANGE
+from .clockfit import ClockFit as ClockFit
+from .clockfit import fit_clock as fit_clock
+from .clocks import Clock as Clock
+from .clocks import SteadyUnixClock as SteadyUnixClock
+from .frametimes import FrameTimes as FrameTimes
+from .frametimes import fit_frame_times as fit_frame_times
+from .frametimes import number_frames as number_frames
+from .ntp import TimeClient as TimeClient
+from .ntp import TimeServer as TimeServer
