@@ -1,0 +1,10 @@
+from .arrays import ArrayTake as ArrayTake
+from .arrays import write_arrays as write_arrays
+from .echoes import heatmap_points as heatmap_points
+from .layout import Flag as Flag
+from .layout import Grid as Grid
+from .layout import to_decibels as to_decibels
+from .layout import to_magnitude as to_magnitude
+from .reader import Dataset as Dataset
+from .reader import open as open
+from .split_plan import SplitRules as SplitRules

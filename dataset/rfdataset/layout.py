@@ -1,0 +1,121 @@
+"""The names, axes and constants of a dataset."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rfcore.arrays import Floats
+from rfcore.errors import InputError
+
+FORMAT_VERSION = 1
+SAMPLE_PERIOD_NS = 100_000_000
+LAGS = 2
+CUBE_FRAMES = 64
+FLOOR_DB = -100.0
+MAX_CELLS = 1_000_000
+
+TRAIN, TEST, VALIDATION = MAIN_SPLITS = ("train", "test", "validation")
+
+GUARD = "guard/"
+"""The group for samples between two blocks of time. They are in no split."""
+
+
+class Flag(enum.IntFlag):
+    """The bits of `flags`: reasons why label and echo may disagree."""
+
+    OUT_OF_BEAM = 1
+    WEAK_ECHO = 2
+    UNLABELLED_PERSON = 4
+
+
+def heatmap_path(radar: str) -> str:
+    return f"heatmap_{radar}"
+
+
+def radar_path(radar: str, array: str) -> str:
+    return f"radars/{radar}/{array}"
+
+
+_AXES = {
+    "pose": ("sample", "person", "keypoint", "xyz"),
+    "pose_error_m": ("sample", "person", "keypoint"),
+    "pose_views": ("sample", "person", "keypoint"),
+    "person_id": ("sample", "person"),
+    **dict.fromkeys(("activity", "flags", "time_ns", "take", "split"), ("sample",)),
+    **dict.fromkeys(("echo_db", "mean_db", "std_db"), ("sample",)),
+    **dict.fromkeys(("offset_ns", "offset_error_ns"), ("sample", "lag")),
+    **dict.fromkeys(("frame_index", "frame_number"), ("sample", "lag")),
+    **dict.fromkeys(("row_take", "row_number", "row_time_ns"), ("frame",)),
+    **dict.fromkeys(("row_mean_db", "row_std_db"), ("frame",)),
+    "range_doppler": ("frame", "range", "doppler"),
+    **{axis: (axis,) for axis in ("depth", "across", "range", "doppler", "keypoint", "xyz")},
+}
+
+
+def axes_of(path: str) -> tuple[str, ...]:
+    """The dimension names of the array at `path`."""
+    name = path.rpartition("/")[2]
+    axes = ("sample", "lag", "depth", "across") if name.startswith("heatmap_") else _AXES[name]
+    # xarray needs a dimension to have one length throughout a tree.
+    return ("guard_sample", *axes[1:]) if path.startswith(GUARD) else axes
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The cells of a heatmap: each span's end is excluded, as in `range`."""
+
+    depth_m: tuple[float, float] = (0.0, 8.0)
+    across_m: tuple[float, float] = (-5.0, 5.0)
+    cell_m: float = 0.05
+
+    def __post_init__(self) -> None:
+        numbers = (*self.depth_m, *self.across_m, self.cell_m)
+        usable = all(map(math.isfinite, numbers)) and self.cell_m > 0 and self.depth_m[0] >= 0
+        if not usable or min(self.shape) < 2 or math.prod(self.shape) > MAX_CELLS:
+            raise InputError(
+                f"No grid can be made of {self}. It needs rising spans, no negative depth, "
+                f"at least 2 cells each way and at most {MAX_CELLS:,} in all."
+            )
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Grid:
+        (near, far), (left, right) = stored["depth_m"], stored["across_m"]
+        return cls((float(near), float(far)), (float(left), float(right)), float(stored["cell_m"]))
+
+    def __str__(self) -> str:
+        return "depth {:g}:{:g} m, across {:g}:{:g} m, cells of {:g} m".format(
+            *self.depth_m, *self.across_m, self.cell_m
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        (near, far), (left, right) = self.depth_m, self.across_m
+        return round((far - near) / self.cell_m), round((right - left) / self.cell_m)
+
+    @property
+    def axes_m(self) -> tuple[Floats, Floats]:
+        """Where the cells are: [depth] and [across]."""
+        rows, columns = self.shape
+        return (
+            self.depth_m[0] + self.cell_m * np.arange(rows),
+            self.across_m[0] + self.cell_m * np.arange(columns),
+        )
+
+
+def to_decibels(magnitude: Floats) -> Floats:
+    """Magnitudes as stored: float16 dB, which spans full scale and the faintest echo alike."""
+    decibels = np.maximum(magnitude, 10 ** (FLOOR_DB / 20), dtype=np.float32)
+    np.log10(decibels, out=decibels)
+    decibels *= 20
+    return decibels.astype(np.float16)
+
+
+def to_magnitude(decibels: Floats) -> Floats:
+    """The float32 magnitudes of stored values."""
+    return 10 ** (decibels.astype(np.float32) / 20)
