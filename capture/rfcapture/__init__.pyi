@@ -1,0 +1,16 @@
+from .devices import CameraConfig as CameraConfig
+from .devices import RadarConfig as RadarConfig
+from .drafts import Draft as Draft
+from .drafts import extend_take as extend_take
+from .drafts import new_take as new_take
+from .manifest import Activity as Activity
+from .presets import create_study as create_study
+from .rig import AreaConfig as AreaConfig
+from .rig import BoardConfig as BoardConfig
+from .rig import Rig as Rig
+from .rig import load_rig as load_rig
+from .streams import CameraStream as CameraStream
+from .streams import RadarStream as RadarStream
+from .study import Catalog as Catalog
+from .study import Study as Study
+from .take import Take as Take

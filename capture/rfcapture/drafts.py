@@ -1,0 +1,133 @@
+"""Making takes: numbering them, and writing them from files and known times, with no nodes."""
+
+import secrets
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock
+
+from rfcapture.manifest import RIG_FOLDER, STREAMS_FOLDER, Activity, Manifest, read_manifest
+from rfcapture.names import name_problem, same_name
+from rfcapture.rig import NAME, Rig, save_snapshot
+from rfcapture.streamfiles import StreamInfo, StreamWriter
+from rfcapture.study import NUMBERS_FILE, Study
+from rfcapture.take import Take
+from rfcore.errors import InputError
+from rfcore.files import write_json
+from rfcore.text import name_key
+
+
+class Draft:
+    """Streams being written. None is seen until all are whole."""
+
+    take: Take  # once the `with` block has ended
+
+    def __init__(self, folder: Path, taken: Sequence[str] = ()) -> None:
+        self.folder = folder
+        self._names = list(taken)
+
+    def stream(self, name: str, kind: Literal["camera", "radar"], **info: Any) -> StreamWriter:
+        """Begin a stream; `info` are fields of `StreamInfo`.
+
+        Put its files into the writer's `folder`, name its `payload`, and give `set_frames` the
+        reference time of each frame.
+        """
+        if not NAME.fullmatch(name):
+            raise InputError(f"'{name}' cannot name a stream: use letters, digits, '_' and '-'.")
+        if name_key(name) in map(name_key, self._names):
+            raise InputError(f"The take already has a stream '{name}'; nothing is overwritten.")
+        self._names.append(name)
+        return StreamWriter(self.folder / STREAMS_FOLDER / name, StreamInfo(kind, **info))
+
+
+@contextmanager
+def new_take(
+    study: Study,
+    scene: str,
+    *,
+    board: bool = False,
+    subject: str | None = None,
+    activity: str | None = None,
+    marks: Sequence[Activity] = (),
+    tags: Sequence[str] = (),
+    simulated: bool | None = None,
+    recorded_ns: int | None = None,
+    rig: Rig | None = None,
+) -> Iterator[Draft]:
+    """Write the scene's next take. It comes last in the study unless `recorded_ns` is given."""
+    check_scene(scene)
+    rig = rig or study.rig
+    with _hidden_folder(study.recordings_dir) as folder:
+        yield (draft := Draft(folder))
+        manifest = Manifest(
+            recorded_ns=recorded_ns or 0,
+            is_board=board,
+            simulated=rig.simulated if simulated is None else simulated,
+            subject=subject,
+            activity=activity,
+            marks=list(marks),
+            tags=list(tags),
+        )
+        draft.take = Take(_publish(study, scene, folder, manifest, rig), manifest)
+
+
+@contextmanager
+def extend_take(take: Take) -> Iterator[Draft]:
+    """Add streams recorded elsewhere to a take, leaving every file in it as it is."""
+    with _hidden_folder(take.path) as folder:
+        yield (draft := Draft(folder, list(take.streams)))
+        for stream in (folder / STREAMS_FOLDER).iterdir():
+            stream.rename(take.path / STREAMS_FOLDER / stream.name)
+        draft.take = Take(take.path, take.manifest, take.correction)
+
+
+def reserve_take(study: Study, scene: str, manifest: Manifest) -> Path:
+    """The folder of a take that nodes are about to record."""
+    with _hidden_folder(study.recordings_dir) as folder:
+        return _publish(study, scene, folder, manifest, study.rig)
+
+
+def check_scene(scene: str) -> None:
+    if problem := name_problem(scene):
+        raise InputError(f"The scene {problem}")
+
+
+@contextmanager
+def _hidden_folder(parent: Path) -> Iterator[Path]:
+    folder = parent / f".draft-{secrets.token_hex(4)}"
+    existed = parent.exists()
+    (folder / STREAMS_FOLDER).mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        if not existed:
+            with suppress(OSError):
+                parent.rmdir()
+
+
+def _publish(study: Study, scene: str, folder: Path, manifest: Manifest, rig: Rig) -> Path:
+    save_snapshot(rig, folder / RIG_FOLDER)
+    with FileLock(study.recordings_dir / ".numbers.lock"):
+        numbers = study.last_numbers()
+        scene = same_name(scene, numbers)
+        numbers[scene] = numbers.get(scene, 0) + 1
+        manifest.recorded_ns = manifest.recorded_ns or max(time.time_ns(), _latest_ns(study) + 1)
+        manifest.save(folder)
+        target = study.recordings_dir / scene / f"{numbers[scene]:04d}"
+        target.parent.mkdir(exist_ok=True)
+        shutil.move(folder, target)  # a rename, unless the scene is a link to another disk
+        write_json(study.recordings_dir / NUMBERS_FILE, numbers)
+    return target
+
+
+def _latest_ns(study: Study) -> int:
+    latest_ns = 0
+    for folder in study.take_folders():
+        with suppress(InputError):
+            latest_ns = max(latest_ns, read_manifest(folder).recorded_ns)
+    return latest_ns

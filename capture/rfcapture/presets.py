@@ -1,0 +1,153 @@
+"""New studies: a commented rig.toml, radar configurations, takes.csv and the key."""
+
+import shutil
+from pathlib import Path
+
+import rfradar
+from rfcapture.corrections import TABLE_FILE, add_rows
+from rfcapture.keys import KEY_FILE, create_keys
+from rfcapture.rig import MAX_CAMERAS, RIG_FILE
+from rfcapture.study import Study
+from rfcore.errors import InputError, suggestion
+from rfcore.files import write_text
+
+CAMERAS = {"cascade": 13, "single-chip": 3}
+PROFILES = {
+    "full": "cascade",
+    "light": "cascade-light",
+    "one-loop": "cascade-one-loop",
+    "activity": "cascade-activity",
+}
+
+HEAD = """\
+# The rig of this study. Lengths are in metres and times in seconds.
+# The world frame has z up and its origin at the centre of the board lying on the floor;
+# x runs along the board's columns and y towards the top of the print.
+simulated = {simulated}
+
+[time]
+# The coordinator answers NTP itself, unless a server is named.
+# server = ""
+# port = 123
+
+[board]
+kind = "charuco"
+columns = 6
+rows = 4
+square_m = 0.2  # measure the print
+marker_m = 0.15
+dictionary = "4X4_50"
+
+# People outside this part of the floor are bystanders.
+# [area]
+# x_m = [-2.5, 2.5]
+# y_m = [-2.5, 2.5]
+
+# A node with a host runs `rfcapture node` there (`rfcapture install` sets that up).
+# A node without one runs on this machine, for as long as each command does.
+"""
+CASCADE_LINES = ['address = ""  # of the capture board; two boards need different ones']
+DCA1000_LINES = [
+    'board = "IWR6843ISK"',
+    'address = ""  # of the DCA1000',
+]
+DEVICE_HINTS = {
+    "picamera2": "the camera's port or sensor; empty if the host has one camera",
+    "v4l2": "serial number or USB port; `rfcapture check --device {name}` lists them",
+}
+
+
+def create_study(
+    folder: Path | str,
+    preset: str = "cascade",
+    simulated: bool = False,
+    cameras: int | None = None,
+    profile: str | None = None,
+) -> Study:
+    """Make `folder` a study. A simulated cascade gets the light profile, a real one the full."""
+    folder = Path(folder).resolve()
+    if preset not in CAMERAS:
+        raise InputError(f"There is no preset '{preset}'. {suggestion(preset, CAMERAS)}")
+    if profile and preset != "cascade":
+        raise InputError(f"The {preset} preset has one chirp profile; edit its .cfg afterwards.")
+    if profile and profile not in PROFILES:
+        raise InputError(f"There is no profile '{profile}'. {suggestion(profile, PROFILES)}")
+    cameras = CAMERAS[preset] if cameras is None else cameras
+    if not 0 <= cameras <= MAX_CAMERAS:
+        raise InputError(f"A rig has 0 to {MAX_CAMERAS} cameras, not {cameras}.")
+    if (folder / RIG_FILE).exists():
+        raise InputError(f"{folder} is a study already. Edit its {RIG_FILE}, or use a new folder.")
+    names = [f"cam{number:02d}" for number in range(cameras)]
+    if preset == "cascade":
+        stem = PROFILES[profile or ("light" if simulated else "full")]
+        configs = [f"{stem}-77.toml", f"{stem}-79.toml"]
+        tables = _cascade_rig(names, configs, simulated)
+    else:
+        configs = ["iwr6843isk.cfg"]
+        tables = _single_chip_rig(names, configs[0], simulated)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in configs:
+        if not (folder / name).exists():
+            shutil.copyfile(rfradar.PROFILES_DIR / name, folder / name)
+    if not (folder / TABLE_FILE).exists():
+        add_rows(folder / TABLE_FILE, [], {})
+    if not (folder / KEY_FILE).exists():
+        create_keys(folder / KEY_FILE)
+    with (folder / ".gitignore").open("a", encoding="utf-8") as ignored:
+        ignored.write(f"\n{KEY_FILE}\n.nodes/\n")
+    write_text(folder / RIG_FILE, HEAD.format(simulated=str(simulated).lower()) + "\n".join(tables))
+    return Study(folder)
+
+
+def _cascade_rig(cameras: list[str], configs: list[str], simulated: bool) -> list[str]:
+    mountings = {
+        "horizontal": ([0.0, -3.6, 1.05], [1, 0, 0]),
+        "vertical": ([0.25, -3.6, 1.05], [0, 0, 1]),
+    }
+    host = [] if simulated else ['host = ""']
+    tables = [_table(f"nodes.{name}", *host) for name in (*mountings, *cameras)]
+    for (name, mounting), config in zip(mountings.items(), configs, strict=True):
+        tables.append(_radar(name, name, "cascade", config, CASCADE_LINES, mounting, simulated))
+    driver = "v4l2" if simulated else "picamera2"
+    return tables + [_camera(name, name, driver, simulated) for name in cameras]
+
+
+def _single_chip_rig(cameras: list[str], config: str, simulated: bool) -> list[str]:
+    mounting = [0.0, -3.6, 1.05], [1, 0, 0]
+    return [
+        _table("nodes.local"),
+        _radar("horizontal", "local", "dca1000", config, DCA1000_LINES, mounting, simulated),
+        *(_camera(name, "local", "v4l2", simulated) for name in cameras),
+    ]
+
+
+def _radar(
+    name: str,
+    node: str,
+    driver: str,
+    config: str,
+    lines: list[str],
+    mounting: tuple[list[float], list[int]],
+    simulated: bool,
+) -> str:
+    # A real rig's mounting stays a comment until it is taped: an example is not a measurement.
+    off = "" if simulated else "# "
+    return _table(
+        f"radars.{name}",
+        f'node = "{node}"',
+        f'driver = "{driver}"',
+        f'config = "{config}"',
+        *(line for line in lines if not (simulated and '""' in line)),
+        f"{off}position_m = {mounting[0]}  # the array's centre, taped from the board on the floor",
+        f"{off}axis = {mounting[1]}  # along the array",
+    )
+
+
+def _camera(name: str, node: str, driver: str, simulated: bool) -> str:
+    device = [] if simulated else [f'device = ""  # {DEVICE_HINTS[driver].format(name=name)}']
+    size = ["width = 1280", "height = 720", "fps = 10"]
+    return _table(f"cameras.{name}", f'node = "{node}"', f'driver = "{driver}"', *device, *size)
+
+
+def _table(name: str, *lines: str) -> str:
+    return "\n".join([f"[{name}]", *lines]) + ("\n" if lines else "")

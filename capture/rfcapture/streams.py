@@ -1,0 +1,141 @@
+"""One camera's or radar's stream of a take, on the reference time line."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import rfradar
+import rfsync
+from rfcapture import streamfiles
+from rfcapture.streamfiles import StreamInfo
+from rfcore.arrays import Bools, Ints
+from rfcore.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    name: str
+    folder: Path
+    info: StreamInfo
+
+    @property
+    def time_ns(self) -> Ints:
+        """[frame] of each frame in the payload: mid-exposure, or the first chirp."""
+        return self._times.time_ns
+
+    @property
+    def error_ns(self) -> Ints:
+        """[frame]: the uncertainty of `time_ns`, from the clock, the stamps and the device."""
+        return self._times.error_ns
+
+    @property
+    def frame_number(self) -> Ints:
+        """[frame]: the place on the device's beat, with holes where frames were dropped."""
+        return self._times.frame_number
+
+    @property
+    def whole(self) -> Bools:
+        """[frame]: whether all of a frame's bytes arrived."""
+        return self._log["missing_bytes"] == 0
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As read back from the device."""
+        return self.info.settings
+
+    @property
+    def estimated(self) -> bool:
+        """Whether the times come from a start time and a period, for want of stamps."""
+        return self.info.estimated
+
+    @property
+    def payload(self) -> Path:
+        return self._inside(self.info.payload)
+
+    @cached_property
+    def clock(self) -> rfsync.ClockFit | None:
+        """The node's clock against the time server; None for imported times."""
+        if self.info.clock == "reference":
+            return None
+        exchanges = streamfiles.read_records(self.folder / streamfiles.CLOCK_FILE, rfsync.EXCHANGE)
+        try:
+            return rfsync.fit_clock(exchanges)
+        except InputError as error:
+            raise InputError(f"{self.folder}: {error}") from error
+
+    def __len__(self) -> int:
+        return len(self._log)
+
+    @cached_property
+    def _log(self) -> np.ndarray:
+        return streamfiles.read_frames(self.folder)
+
+    @cached_property
+    def _times(self) -> rfsync.FrameTimes:
+        stamp_ns, counter = self._log["stamp_ns"].copy(), self._log["counter"].copy()
+        counted = counter if np.all(counter != streamfiles.NO_COUNTER) else None
+        shared_ns = self.info.stamp_error_ns
+        if self.clock is None:
+            if counted is None:
+                counted = rfsync.number_frames(stamp_ns, self.info.period_ns)
+            return rfsync.FrameTimes(stamp_ns, np.full(len(stamp_ns), shared_ns), counted)
+        fit = rfsync.fit_frame_times(stamp_ns, self.info.period_ns, counted)
+        error_ns = fit.error_ns + self.clock.error_ns(fit.time_ns) + shared_ns
+        return rfsync.FrameTimes(self.clock.to_reference(fit.time_ns), error_ns, fit.frame_number)
+
+    def _inside(self, relative: str) -> Path:
+        if Path(relative).is_absolute() or ".." in Path(relative).parts:
+            raise InputError(f"{self.folder} names '{relative}', which lies outside the take.")
+        return self.folder / relative
+
+
+@dataclass(frozen=True, eq=False)
+class CameraStream(Stream):
+    @property
+    def video_path(self) -> Path:
+        return self.payload
+
+
+@dataclass(frozen=True, eq=False)
+class RadarStream(Stream):
+    rig_config: Path | None = None
+    rig_board: str | None = None
+    rig_calibration: Path | None = None
+
+    @property
+    def config_path(self) -> Path:
+        path = self._inside(self.info.config) if self.info.config else self.rig_config
+        if path is None:
+            raise InputError(f"{self.folder} has no chirp configuration, and its rig names none.")
+        return path
+
+    @property
+    def calibration_path(self) -> Path | None:
+        own = self.info.calibration
+        return self._inside(own) if own else self.rig_calibration
+
+    @cached_property
+    def profile(self) -> rfradar.Profile:
+        return rfradar.load_profile(self.config_path, self.info.board or self.rig_board)
+
+    @cached_property
+    def valid(self) -> Bools:
+        """[frame]: whole, and not flagged by the reader of the radar's files."""
+        return np.asarray(self.open().valid)
+
+    def open(self) -> rfradar.Capture:
+        capture = rfradar.open_capture(
+            self.payload, config=self.profile, calibration=self.calibration_path
+        )
+        if len(capture) != len(self):
+            raise InputError(
+                f"{self.folder} holds {len(capture)} frames and times for {len(self)}: its files "
+                "are damaged. Restore them, or exclude the take in takes.csv."
+            )
+        capture.valid &= self.whole
+        return capture

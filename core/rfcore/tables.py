@@ -1,0 +1,135 @@
+"""CSV tables as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+
+from rfcore.errors import InputError, suggestion
+from rfcore.files import write_text
+from rfcore.text import name_key, read_text
+
+SEPARATORS = ",;\t|"
+TITLE_ROWS = 20  # how far down the header may stand
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    path: Path
+    line: int
+    cells: dict[str, str]  # by the caller's column names, without surrounding space
+    separator: str
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.path}, line {self.line}: {message}")
+
+    def number(self, column: str, text: str | None = None) -> Decimal:
+        """The cell, or `text` taken from it, as an exact number. A decimal comma is understood."""
+        text = self[column] if text is None else text
+        if self.separator != ";" and _MAYBE_THOUSANDS.fullmatch(text):
+            raise self.error(
+                f"{column} is '{text}', which could be {text.replace(',', '.')} or "
+                f"{text.replace(',', '')}. Write one of these."
+            )
+        plain = text.replace(",", ".").replace("−", "-")
+        if not _NUMBER.fullmatch(plain):
+            raise self.error(f"{column} is '{text}'; a number such as 12.5 is needed.")
+        return Decimal(plain)
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: tuple[str, ...]  # those asked for that the file has, in the file's order
+    other_columns: tuple[str, ...]  # the rest, as written; rows hold them under these names
+    rows: list[Row]
+
+
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """Read the rows below the first line that names all `required` columns.
+
+    With none required, that is the first line naming any `optional` column. Case, spaces and
+    punctuation in names do not matter. Empty rows, repeated headers and `#` lines are skipped.
+    """
+    text = read_text(path)
+    known = {name_key(name): name for name in (*required, *optional)}
+    separator, header_line, header = _find_header(path, text, known, required)
+    names = [known.get(name_key(cell), cell) for cell in header]
+    if twice := [name for name in known.values() if names.count(name) > 1]:
+        raise InputError(f"{path} has two columns named '{twice[0]}'. Keep one.")
+    rows = []
+    for line, cells in _lines(path, text, separator):
+        if line <= header_line or cells == header:
+            continue
+        row = Row(path, line, dict(zip(names, map(_unguarded, cells), strict=False)), separator)
+        if any(cells[len(names) :]):
+            raise row.error(
+                f"it has {len(cells)} cells and the header has {len(names)}. "
+                f"Put quotes around a cell that holds '{separator}'."
+            )
+        rows.append(row)
+    return Table(
+        tuple(name for name in names if name in known.values()),
+        tuple(name for name in names if name and name not in known.values()),
+        rows,
+    )
+
+
+def write_table(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ","
+) -> None:
+    """Replace a CSV file. Text that a spreadsheet would run as a formula is guarded by a quote."""
+    content = io.StringIO()
+    writer = csv.writer(content, delimiter=separator, lineterminator="\n")
+    for row in (header, *rows):
+        writer.writerow(f"'{cell}" if _is_formula(cell) else cell for cell in row)
+    write_text(path, "\ufeff" + content.getvalue())  # Excel needs the mark to read UTF-8
+
+
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.lstrip("'").startswith(FORMULA_STARTS)
+
+
+def _unguarded(cell: str) -> str:
+    return cell.removeprefix("'") if _is_formula(cell) else cell
+
+
+def _lines(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            if any(cells) and not (cells[0] == "#" or cells[0].startswith("# ")):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}, is not CSV: {error}.") from error
+
+
+def _find_header(
+    path: Path, text: str, known: dict[str, str], required: Sequence[str]
+) -> tuple[str, int, list[str]]:
+    """The separator, line and cells of the header that names most known columns."""
+    candidates, seen = [], []
+    for rank, separator in enumerate(SEPARATORS):
+        for line, cells in islice(_lines(path, text, separator), TITLE_ROWS):
+            seen += cells if line == 1 and len(cells) > 1 else []
+            found = {known[key] for key in map(name_key, cells) if key in known}
+            if found and found.issuperset(required):
+                candidates.append((-len(found), line, -len(cells), rank, cells))
+    if not candidates:
+        needed = " and ".join(required) or " or ".join(known.values())
+        hint = suggestion(seen[0], known.values()) if seen else ""
+        found_text = f" Its first line has: {', '.join(seen[:12])}." if seen else ""
+        raise InputError(f"{path} needs a header line that names {needed}.{found_text} {hint}")
+    _, line, _, rank, cells = min(candidates)
+    return SEPARATORS[rank], line, cells
