@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,8 @@ class Profile:
     board: str = CASCADE
     transmitters: tuple[int, ...] = tuple(range(11, -1, -1))  # of each chirp; 0 is TX1
     enabled_rx: tuple[int, ...] = tuple(range(16))  # in file order
+    # Set by `open_capture`: the range of the reflector that the frames are calibrated on.
+    calibration_range_m: float = field(default=0.0, compare=False)
     # The rest concerns single chips behind a DCA1000.
     real: bool = False
     bits: int = 16
@@ -215,8 +217,18 @@ class Profile:
 
     @property
     def channel_gain(self) -> Complexes:
-        """[chirp, rx] factors that undo the board's wiring, or those its config file measured."""
+        """[chirp, rx] factors that make a capture's frames those of ideal antennas.
+
+        They undo the board's wiring, or apply the gains that its config file measured.
+        """
         board = self._antennas
+        if self.calibration_range_m:
+            # Calibration flattened the curved wavefront of a reflector a few metres away.
+            reflector_m = np.array([0, self.calibration_range_m, 0])
+            tx_m = np.linalg.norm(self.tx_position_m - reflector_m, axis=1)
+            rx_m = np.linalg.norm(self.rx_position_m - reflector_m, axis=1)
+            excess_m = tx_m[:, None] + rx_m - 2 * self.calibration_range_m
+            return np.exp(2j * np.pi * excess_m / self.wavelength_m)
         gain = np.tile(np.array(board.rx_sign, dtype=complex), (len(board.tx), 1))
         if len(self.measured_gain) >= 2 * gain.size:
             gain = np.array(self.measured_gain[: 2 * gain.size]).view(complex).reshape(gain.shape)
@@ -228,7 +240,7 @@ class Profile:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Profile:
-        known = {field.name for field in fields(cls)}
+        known = {entry.name for entry in fields(cls)}
         given: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in values.items() if k in known
         }

@@ -1,0 +1,215 @@
+"""Channel calibration as in TI's `calibrateResults*.mat`: one reflector's echo in each channel."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfcore.arrays import Bools, Complexes, Ints
+from rfcore.errors import InputError
+from rfcore.files import replacing
+from rfradar.antennas import SPEED_OF_LIGHT_M_PER_S
+from rfradar.profile import Profile
+from rfradar.windows import hann
+
+PADDING = 5  # the range transform is zero-padded to this many times the samples
+MAX_FILE_BYTES = 128 << 20  # TI's files have 4 MB
+_MAX_SPREAD_BINS = 5  # padded bins from the median; a peak further off is another object
+_SEARCH_M = 2.0
+_TABLES = {
+    "calibResult": ("RangeMat", "PeakValMat"),
+    "params": ("Slope_MHzperus", "Sampling_Rate_sps"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelCalibration:
+    """Rows are transmitters, TX1 first; columns are receivers in file order."""
+
+    peak_bin: Ints  # [tx, rx] in the padded transform, from 0
+    peak: Complexes  # [tx, rx]
+    slope_hz_per_s: float
+    sample_rate_hz: float
+    samples: int
+    spectrum: Complexes | None = None  # [tx, rx, padded bin]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def _delay_step_s(self) -> float:
+        return self.sample_rate_hz / (PADDING * self.samples * self.slope_hz_per_s)
+
+    @property
+    def range_m(self) -> float:
+        """Of the reflector."""
+        return float(np.median(self.peak_bin)) * self._delay_step_s * SPEED_OF_LIGHT_M_PER_S / 2
+
+    def correction(self, profile: Profile) -> Complexes:
+        """complex64 [chirp, rx, sample] that gives each channel the first one's delay and phase."""
+        transmitters, receivers = self.peak.shape
+        if max(profile.transmitters) >= transmitters or profile.receivers != receivers:
+            raise InputError(
+                f"The calibration has {transmitters} TX and {receivers} RX, and the config uses "
+                f"TX{max(profile.transmitters) + 1} and {profile.receivers} RX. "
+                "Give the calibration of this board."
+            )
+        rows = list(profile.transmitters)
+        delay_s = (self.peak_bin[rows] - self.peak_bin[rows[0], 0]) * self._delay_step_s
+        phase = np.angle(self.peak[rows] / self.peak[rows[0], 0])
+        # The file's phases are those at the first frequency that its own sweep sampled.
+        first_hz = profile.start_hz + self.slope_hz_per_s * profile.adc_start_s
+        turns = delay_s[..., None] * (profile.frequency_hz - first_hz)
+        return np.exp(-1j * (phase[..., None] + 2 * np.pi * turns)).astype(np.complex64)
+
+    def repaired(self) -> "ChannelCalibration":
+        """Mend the channels in which TI's peak picker took another object."""
+        centre = round(float(np.median(self.peak_bin)))
+        wrong = (np.abs(self.peak_bin - centre) > _MAX_SPREAD_BINS) | (self.peak == 0)
+        if not wrong.any():
+            return self
+        if wrong.mean() > 0.25 or (self.spectrum is None and not _bridged(~wrong).all()):
+            raise InputError(
+                f"{wrong.sum()} of the calibration's {wrong.size} channels did not see the "
+                "reflector. Calibrate again with a corner reflector alone on boresight."
+            )
+        if self.spectrum is None:
+            peak_bin, peak = self._from_other_channels(~wrong)
+        else:
+            near = range(max(centre - _MAX_SPREAD_BINS, 0), centre + _MAX_SPREAD_BINS + 1)
+            peak_bin, peak = _pick(self.spectrum, near)
+        if not np.where(wrong, peak, 1).all():
+            raise InputError("Some channels of the calibration are silent. Calibrate again.")
+        names = ", ".join(f"TX{tx + 1}/RX{rx}" for tx, rx in np.argwhere(wrong))
+        note = (
+            f"Repaired {wrong.sum()} calibration channels that had picked another object: {names}."
+        )
+        return replace(
+            self,
+            peak_bin=np.where(wrong, peak_bin, self.peak_bin),
+            peak=np.where(wrong, peak, self.peak),
+            notes=(*self.notes, note),
+        )
+
+    def _from_other_channels(self, good: Bools) -> tuple[Ints, Complexes]:
+        """A channel's error is its transmitter's plus its receiver's, so three others give it."""
+        ones, bins = good.astype(float), self.peak_bin * good
+        sums = bins @ ones.T @ ones - ones @ bins.T @ ones + ones @ ones.T @ bins
+        peak_bin = np.rint(sums / _bridged(good)).astype(np.int64)
+        # Only the phase in the middle of the sweep is free of the rounding to whole bins.
+        to_middle = 1j * np.pi * (self.samples - 1) / (PADDING * self.samples)
+        middle = good * np.exp(1j * np.angle(self.peak) + to_middle * self.peak_bin)
+        return peak_bin, middle @ middle.conj().T @ middle * np.exp(-to_middle * peak_bin)
+
+    def save(self, path: Path) -> None:
+        """Write a MAT v5 file with TI's variable names."""
+        from scipy.io import savemat
+
+        result = {
+            "RangeMat": self.peak_bin + 1.0,
+            "PeakValMat": self.peak,
+            "AngleMat": np.angle(self.peak, deg=True),
+        }
+        if self.spectrum is not None:
+            result["Rx_fft"] = self.spectrum.T
+        params = {
+            "Slope_MHzperus": self.slope_hz_per_s / 1e12,
+            "Sampling_Rate_sps": self.sample_rate_hz,
+        }
+        with replacing(path) as partial, partial.open("wb") as file:
+            savemat(file, {"calibResult": result, "params": params})
+            file.seek(0)  # scipy's heading holds the time of day
+            file.write(b"MATLAB 5.0 MAT-file, written by rfrig".ljust(116))
+
+
+def _bridged(good: Bools) -> np.ndarray:
+    """[tx, rx]: in how many ways three good channels complete a rectangle with each one."""
+    ones = good.astype(float)
+    return ones @ ones.T @ ones
+
+
+def _pick(spectrum: Complexes, bins: range) -> tuple[Ints, Complexes]:
+    peak_bin = bins.start + np.abs(spectrum[..., bins.start : bins.stop]).argmax(axis=-1)
+    return peak_bin, np.take_along_axis(spectrum, peak_bin[..., None], axis=-1)[..., 0]
+
+
+def measure_calibration(profile: Profile, frame: Complexes, range_m: float) -> ChannelCalibration:
+    """Calibrate on an uncalibrated frame [loop, chirp, rx, sample] of a reflector on boresight.
+
+    The reflector is the strongest echo within 2 m of `range_m`.
+    """
+    if sorted(profile.transmitters) != list(range(profile.chirps)):
+        raise InputError("A calibration needs a profile that fires each transmitter once a loop.")
+    if not 0 < range_m < profile.max_range_m:
+        raise InputError(
+            f"The reflector is said to be {range_m:g} m away, and the profile reaches "
+            f"{profile.max_range_m:.1f} m. Give its range in metres."
+        )
+    window = hann(profile.samples)
+    signals = frame.mean(axis=0)[np.argsort(profile.transmitters)]
+    spectrum = np.fft.fft(signals * window / np.sqrt(np.mean(window**2)), PADDING * len(window))
+    step_m = profile.range_bin_m / PADDING
+    # The nearest bins hold the leakage between the antennas.
+    nearest_m = max(range_m - _SEARCH_M, range_m / 2)
+    bins = range(int(nearest_m / step_m), int((range_m + _SEARCH_M) / step_m) + 1)
+    peak_bin, peak = _pick(spectrum, bins)
+    return ChannelCalibration(
+        peak_bin, peak, profile.slope_hz_per_s, profile.sample_rate_hz, profile.samples, spectrum
+    ).repaired()
+
+
+def load_calibration(path: Path, samples: int) -> ChannelCalibration:
+    """Read a MAT v5 or v7.3 file. `samples` stands in where the file holds no spectrum."""
+    try:
+        return _from_variables(_read_variables(path), samples).repaired()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except Exception as error:  # the MAT readers raise a dozen kinds of error on damaged files
+        raise InputError(
+            f"{path} cannot be read as a MAT file ({error}). Give TI's calibrateResults file."
+        ) from error
+
+
+def _read_variables(path: Path) -> dict[str, np.ndarray]:
+    """The fields of `calibResult` and `params`, with axes in MATLAB's order."""
+    import h5py
+    from scipy.io import loadmat
+
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise InputError(f"It has {size:,} bytes; a calibration may have {MAX_FILE_BYTES:,}.")
+    wanted = [(group, name) for group, names in _TABLES.items() for name in names]
+    wanted.append(("calibResult", "Rx_fft"))
+    if not h5py.is_hdf5(path):
+        file = loadmat(path, variable_names=list(_TABLES), simplify_cells=True)
+        return {name: np.array(file[g][name]) for g, name in wanted if name in file.get(g, ())}
+    with h5py.File(path) as file:
+        return {name: _from_hdf5(file[g][name]) for g, name in wanted if name in file.get(g, ())}
+
+
+def _from_hdf5(variable: Any) -> np.ndarray:
+    if variable.nbytes > MAX_FILE_BYTES:
+        raise InputError(f"{variable.name} claims {variable.nbytes:,} bytes. The file is damaged.")
+    values = variable[()]
+    return (values["real"] + 1j * values["imag"] if values.dtype.names else values).T
+
+
+def _from_variables(variables: dict[str, np.ndarray], samples: int) -> ChannelCalibration:
+    missing = [f"{g}.{n}" for g, names in _TABLES.items() for n in names if n not in variables]
+    if missing:
+        raise InputError(f"It lacks {', '.join(missing)}. Give TI's calibrateResults file.")
+    bins, peak = np.atleast_2d(variables["RangeMat"], variables["PeakValMat"])
+    slope, rate = (float(variables[name].item()) for name in _TABLES["params"])
+    spectrum = variables.get("Rx_fft")
+    if spectrum is not None:
+        spectrum = spectrum.T.reshape(*peak.shape, -1)
+        samples = spectrum.shape[-1] // PADDING
+    if not (
+        bins.shape == peak.shape
+        and np.isfinite(peak).all()
+        and (spectrum is None or np.isfinite(spectrum).all())
+        and 1 <= bins.min() <= bins.max() <= PADDING * samples
+        and 0.01 < slope < 1e3
+        and 1e5 <= rate <= 1e8
+    ):
+        raise InputError("Its tables or its waveform hold impossible values. Calibrate again.")
+    peak_bin = bins.astype(np.int64) - 1
+    return ChannelCalibration(peak_bin, peak + 0j, slope * 1e12, rate, samples, spectrum)

@@ -1,0 +1,68 @@
+"""Raw files name neither their waveform nor their word order; these checks ask the samples."""
+
+import numpy as np
+
+from rfcore.arrays import Complexes, Floats
+from rfcore.errors import InputError
+from rfradar.windows import hann
+
+PROBE_LOOPS = 8
+MIRRORED = "I and Q are probably exchanged, which mirrors range, velocity and angle"
+
+
+def check_loop_size(samples: Complexes, loop: int, row: int, sample_bytes: int, name: str) -> None:
+    """Refuse a stream [sample] that repeats, as a room's echo does, but not every `loop` samples.
+
+    Receivers and chirps can resemble each other, so repeats of whole `row`s prove nothing.
+    """
+    lags = len(samples) // 2 + 1
+    if lags <= loop or not (centred := samples - samples.mean()).any():
+        return
+    power = np.abs(np.fft.fft(centred, 1 << (len(samples) + lags).bit_length())) ** 2
+    likeness = np.abs(np.fft.ifft(power)[:lags]) / (len(samples) - np.arange(lags))
+    likeness /= likeness[0]
+    expected = likeness[loop::loop].max()
+    likeness[::row] = likeness[: 2 * row] = 0
+    if likeness.max() > 0.8 and expected < 0.6 * likeness.max():
+        found = int(np.argmax(likeness > 0.97 * likeness.max()))
+        raise InputError(
+            f"The config does not fit {name}: its samples repeat every {found * sample_bytes:,} "
+            f"bytes, and a loop of the config has {loop * sample_bytes:,}. "
+            "Give the config that this was recorded with."
+        )
+
+
+def range_power(signals: Complexes) -> Floats:
+    """[range] of signals [..., sample], without the ADC's offset."""
+    rows = signals.reshape(-1, signals.shape[-1])
+    window = hann(rows.shape[1])
+    return np.mean(np.abs(np.fft.fft((rows - (rows @ window)[:, None]) * window)) ** 2, axis=0)
+
+
+def sharpness(power: Floats) -> float:
+    """Near 1 when one range holds all the power. Words in a wrong order smear every echo."""
+    return float(np.sum(power**2) / max(power.sum() ** 2, 1e-30))
+
+
+def leakage_is_mirrored(power: Floats) -> bool:
+    """Whether the leakage between the antennas, always at the nearest ranges, lies at the far end.
+
+    A real receiver's filter passes next to nothing there.
+    """
+    edge = min(6, len(power) // 16)
+    if edge < 2:
+        return False
+    near, far = power[1 : edge + 1].mean(), power[-edge:].mean()
+    return bool(far > 5 * near and far > 10 * np.median(power) and far > 1e-4 * power.max())
+
+
+def mirror_notes(power: Floats) -> list[str]:
+    """A caution when nearly all the echoes lie far away and no leakage tells which end is near."""
+    half = len(power) // 2
+    near, far = power[1:half].sum(), power[half + 1 :].sum()
+    if far <= 4 * near or leakage_is_mirrored(np.roll(power[::-1], 1)):
+        return []
+    return [
+        f"{far / (near + far):.0%} of the echo lies in the far half of the range span. Unless the "
+        f"scene is like that, {MIRRORED}: check the I/Q order."
+    ]
