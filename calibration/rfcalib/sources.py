@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -13,9 +14,10 @@ import cv2
 import numpy as np
 
 from rfcalib.cameras.camera import camera_key, natural_order
-from rfcalib.cameras.video import decode_video, scan_video
+from rfcalib.cameras.video import scan_video, video_reader
 from rfcore.arrays import Image, Ints
 from rfcore.errors import InputError
+from rfcore.tables import read_table
 
 if TYPE_CHECKING:
     from rfcapture import Take
@@ -24,6 +26,8 @@ VIDEO_SUFFIXES = {".avi", ".h264", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".tif", ".tiff", ".webp"}
 NUMBERED_FPS = 30
 """The rate at which `time_ns` counts files that have only a number."""
+
+_CAMERA_COLUMNS = ("cam_id", "port", "camera")
 
 Timing = Literal["timestamps", "video", "numbers"]
 
@@ -52,17 +56,27 @@ class Source:
     ) -> Iterator[tuple[int, Image]]:
         """Yield (index, picture [y, x] or [y, x, rgb]) in rising order, of all or some frames."""
         wanted = sorted(set(range(len(self)) if indices is None else map(int, indices)))
+        with self.reader(gray=gray) as read:
+            for index in wanted:
+                if (image := read(index)) is not None:
+                    yield index, image
+
+    def reader(
+        self, *, gray: bool = False
+    ) -> AbstractContextManager[Callable[[int], Image | None]]:
+        """Yield `read(index)` for rising indices; it gives None for a frame a cut video lacks."""
         if self.kind == "video":
-            yield from decode_video(self.paths[0], wanted, gray=gray)
-            return
-        for index in wanted:
-            image = _read_image(self.paths[index], gray)
-            if image.shape[1::-1] != self.size:
-                raise InputError(
-                    f"{self.paths[index]} is {image.shape[1::-1]} pixels and {self.paths[0]} is "
-                    f"{self.size}. One camera's pictures need one size: move the odd ones away."
-                )
-            yield index, image
+            return video_reader(self.paths[0], gray)
+        return nullcontext(lambda index: self._image(index, gray))
+
+    def _image(self, index: int, gray: bool) -> Image:
+        image = _read_image(self.paths[index], gray)
+        if image.shape[1::-1] != self.size:
+            raise InputError(
+                f"{self.paths[index]} is {image.shape[1::-1]} pixels and {self.paths[0]} is "
+                f"{self.size}. One camera's pictures need one size: move the odd ones away."
+            )
+        return image
 
 
 def take_sources(take: Take) -> tuple[Source, ...]:
@@ -197,4 +211,29 @@ def _on_one_rate(sources: list[Source]) -> list[Source]:
 
 
 def _with_timestamps(sources: list[Source], path: Path) -> list[Source]:
-    return sources
+    """Apply caliscope's table: a row per frame, in any order, with its camera and its seconds."""
+    table = read_table(path, ["frame_time"], _CAMERA_COLUMNS)
+    column = next((name for name in _CAMERA_COLUMNS if name in table.columns), None)
+    if column is None:
+        raise InputError(f"{path} needs a column cam_id or camera beside frame_time.")
+    times: dict[str, list[int]] = defaultdict(list)
+    for row in table.rows:
+        if abs(seconds := row.number("frame_time")) > 9e9:
+            raise row.error(f"frame_time is {seconds}; seconds are needed.")
+        label = row[column]
+        key = str(int(row.number(column))) if re.fullmatch(r"[\d.,]+", label) else camera_key(label)
+        times[key].append(int(seconds * 10**9))
+    stamped = []
+    for source in sources:
+        number = re.search(r"(\d+)\D*$", source.name)
+        time_ns = times.pop(camera_key(source.name), None) or times.pop(
+            str(int(number[1])) if number else "", []
+        )
+        if len(time_ns) != len(source) or len(set(time_ns)) < len(time_ns):
+            raise InputError(
+                f"{path} has {len(time_ns)} rows with {len(set(time_ns))} different times for "
+                f"{source.name}, which has {len(source)} frames. Each frame needs one row; or "
+                "move the file away to pair frames by their own times."
+            )
+        stamped.append(replace(source, time_ns=np.sort(np.array(time_ns)), timing="timestamps"))
+    return stamped

@@ -68,13 +68,16 @@ class Camera:
         return np.stack([fx * x + skew * y + cx, fy * y + cy], axis=-1)
 
     def normalize(self, pixels: Floats) -> Floats:
-        """Pixels [..., xy] to undistorted (x/z, y/z) [..., xy]; NaN where no ray gives them."""
-        pixels = np.asarray(pixels, float)
-        (fx, skew, cx), (_, fy, cy) = self.matrix[:2]
+        """Pixels [..., xy] to undistorted (x/z, y/z) [..., xy]; NaN where no ray gives them.
+
+        float32 stays float32, which is faster and good to a thousandth of a pixel.
+        """
+        pixels = np.asarray(pixels)
+        (fx, skew, cx), (_, fy, cy) = self.matrix[:2].tolist()
         yd = (pixels[..., 1] - cy) * (1 / fy)
         xd = (pixels[..., 0] - cx - (skew * yd if skew else 0.0)) * (1 / fx)
         x, y = self._undo_radial(xd, yd)
-        for _ in range(4 if self._is_decentred else 0):  # each pass gains about two digits
+        for _ in range(3 if self._is_decentred else 0):  # each pass gains about two digits
             dx, dy = self._tangential(x, y)
             x, y = self._undo_radial(xd - dx, yd - dy)
         return np.stack([x, y], axis=-1)
@@ -99,7 +102,7 @@ class Camera:
         return not self.fisheye and bool(self.distortions[2:4].any())
 
     def _tangential(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-        p1, p2 = self.distortions[2:4]
+        p1, p2 = self.distortions[2:4].tolist()
         r2, common = x * x + y * y, 2 * p1 * y + 2 * p2 * x
         return common * x + p2 * r2, common * y + p1 * r2
 
@@ -138,13 +141,14 @@ class Camera:
         steps = np.linspace(0, reach**2, _TABLE_STEPS)
         gain = 1 / self._radial_gain(np.interp(steps, distorted**2, radius**2))
         gain = np.append(gain, [np.nan, np.nan])
-        return 1 / steps[1], gain[:-1], np.diff(gain)
+        return 1 / float(steps[1]), gain[:-1].astype(np.float32), np.diff(gain).astype(np.float32)
 
     def _undo_radial(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         steps_per_r2, gain, slope = self._inverse_table
         position = np.fmin((x * x + y * y) * steps_per_r2, _TABLE_STEPS)  # NaN lands on NaN
-        step = position.astype(np.intp)
-        factor = gain.take(step) + slope.take(step) * (position - step)
+        whole = np.floor(position)
+        step = whole.astype(np.intp)
+        factor = gain.take(step) + slope.take(step) * (position - whole)
         return x * factor, y * factor
 
 
