@@ -38,6 +38,13 @@ class Room:
     range_bias_m: float = 0.0
     reflectors: tuple[tuple[float, float, float, float], ...] = ()  # world xyz and amplitude
 
+    @classmethod
+    def of(cls, scene: str) -> "Room":
+        """The same name always gives the same room."""
+        rng = seeded("room", scene.casefold())
+        floor, wall = rng.uniform(0.15, 0.3), rng.uniform(0.1, 0.3)
+        return cls(int(rng.integers(1 << 31)), int(rng.integers(15, 45)), floor, wall)
+
 
 class Radar:
     def __init__(

@@ -1,0 +1,88 @@
+from pathlib import Path
+
+import click
+
+from rfrig.commands.common import EXISTING_FOLDER, echo_json, echo_table, json_option, study_option
+
+_MOST_NAMES = 1000
+
+
+def _names(text: str, pattern: str) -> list[str]:
+    """`3` gives three numbered names; `a,b` gives those two."""
+    if not text.isdecimal():
+        return [name.strip() for name in text.split(",") if name.strip()]
+    if int(text) > _MOST_NAMES:
+        raise click.BadParameter(f"{text} is more than {_MOST_NAMES} scenes or subjects.")
+    return [pattern.format(number + 1) for number in range(int(text))]
+
+
+@click.command("simulate", context_settings={"show_default": True})
+@click.option("--scenes", default="1", help="How many rooms and radar placements, or their names.")
+@click.option("--subjects", default="1", help="How many bodies, or their names: s01,s02.")
+@click.option("--takes", default=1, type=click.IntRange(1), help="Per subject in each scene.")
+@click.option("--seconds", default=30.0, help="The length of each take.")
+@click.option(
+    "--activity",
+    "activities",
+    multiple=True,
+    help="walk, fast, slow, pockets, limping, bottle, swinging, or an activity of --clips. "
+    "Repeat it to take several in turn.",
+)
+@click.option("--clips", type=EXISTING_FOLDER, help="A folder of .npz keypoint clips to perform.")
+@click.option("--people", default=1, type=click.IntRange(1, 8), help="People in each take.")
+@click.option("--baffle", is_flag=True, help="Put a board before the radars and tag the takes.")
+@click.option(
+    "--labels",
+    type=click.Choice(["video", "truth"]),
+    default="video",
+    help="Film the takes, or write the true poses as labels, which is much faster.",
+)
+@click.option("--tag", "tags", multiple=True, help="Tag the takes.")
+@click.option("--seed", default=0, help="Another seed gives other walks.")
+@study_option
+@json_option
+def command(
+    scenes: str,
+    subjects: str,
+    takes: int,
+    seconds: float,
+    activities: tuple[str, ...],
+    clips: Path | None,
+    people: int,
+    baffle: bool,
+    labels: str,
+    tags: tuple[str, ...],
+    seed: int,
+    study_dir: Path | None,
+    as_json: bool,
+) -> None:
+    """Add takes to a simulated study in bulk, faster than recording them.
+
+    A scene's name decides its room and where the radars stand, and a subject's name their body.
+    """
+    from rfcapture import Study
+    from rfrig.sim.bulk import Plan, simulate
+
+    plan = Plan(
+        scenes=_names(scenes, "room{}"),
+        subjects=_names(subjects, "s{:02d}"),
+        takes=takes,
+        seconds=seconds,
+        activities=activities,
+        clips=clips,
+        people=people,
+        baffle=baffle,
+        true_labels=labels == "truth",
+        tags=tags,
+        seed=seed,
+    )
+    made = [
+        {"take": t.id, "subject": t.subject, "activity": t.manifest.activity, "board": t.is_board}
+        for t in simulate(Study.find(study_dir), plan)
+    ]
+    if as_json:
+        echo_json({"takes": made})
+        return
+    rows = [(t["take"], t["subject"] or "", "board" if t["board"] else t["activity"]) for t in made]
+    echo_table(("take", "subject", "activity"), rows)
+    click.echo("All simulated. Next: rfdataset build --split 80/20")

@@ -1,0 +1,194 @@
+"""Simulated takes written straight to a study, with no nodes and no waiting for real time."""
+
+import itertools
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+import rfradar
+from rfcalib import Poses
+from rfcapture import Draft, Rig, Study, Take, new_take
+from rfcapture.drafts import check_scene
+from rfcore.arrays import Ints
+from rfcore.errors import InputError, RigError, suggestion
+from rfcore.progress import track
+from rfcore.workers import in_threads
+from rfrig.sim.echo import Room
+from rfrig.sim.gait import GAITS
+from rfrig.sim.motion import Motion, load_clip
+from rfrig.sim.people import Body, Person, performer, seeded, walker
+from rfrig.sim.rendering import DEFAULT_SECONDS
+from rfrig.sim.script import Script, check_seconds
+from rfrig.sim.truth import Truth, truth_path
+
+MAX_TAKES = 10_000
+DROPPED_SHARE = 0.02  # of a cascade's frames
+_FIRST_ORIGIN_NS = 1_767_225_600 * 10**9  # a fixed date, so that the same plan gives the same takes
+_TAKE_SPACING_NS = 1000 * 10**9
+_LABEL_PERIOD_NS = 100_000_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every subject makes `takes` takes in every scene, going through the activities in turn."""
+
+    scenes: Sequence[str] = ("room1",)
+    subjects: Sequence[str] = ("s01",)
+    takes: int = 1
+    seconds: float = DEFAULT_SECONDS[False]
+    activities: Sequence[str] = ()  # of `GAITS` or of the clips; by default a walk, or every clip
+    clips: Path | None = None  # a folder of motion clips, named <anything>_<activity>.npz
+    people: int = 1
+    baffle: bool = False
+    true_labels: bool = False  # write the true poses as labels, and no video
+    tags: Sequence[str] = ()
+    seed: int = 0
+
+
+def simulate(study: Study, plan: Plan) -> list[Take]:
+    """Add the plan's takes to a simulated study, after a board take if its video needs one."""
+    clips = _load_clips(plan.clips) if plan.clips else {}
+    activities = itertools.cycle(plan.activities or sorted(clips) or ["walk"])
+    _check(study, plan, [*clips, *GAITS])
+    takes = []
+    if not plan.true_labels and study.rig.cameras and not study.takes(board=True):
+        script = Script(study.rig, DEFAULT_SECONDS[True], board=True, seed=plan.seed)
+        takes.append(write_take(study, plan.scenes[0], script))
+    sittings = list(itertools.product(plan.scenes, plan.subjects, range(plan.takes)))
+    for scene, subject, _ in track(sittings, "Simulating takes", len(sittings)):
+        activity = next(activities)
+        rng = seeded("take", plan.seed, scene, sum(study.last_numbers().values()))
+        script = Script(
+            moved_rig(study.rig, scene),
+            plan.seconds,
+            tuple(_cast(plan, subject, activity, clips.get(activity), rng)),
+            room=replace(Room.of(scene), baffle=plan.baffle),
+            seed=int(rng.integers(1 << 31)),
+        )
+        tags = [*plan.tags, *["baffle"] * plan.baffle]
+        takes.append(write_take(study, scene, script, subject, activity, tags, plan.true_labels))
+    return takes
+
+
+def moved_rig(rig: Rig, scene: str) -> Rig:
+    """The rig with its radars' stand carried to a place that the scene's name decides."""
+    rng = seeded("placement", scene.casefold())
+    turn = Rotation.from_euler("z", rng.uniform(0, 2 * np.pi))
+    shift_m = rng.uniform([-0.4, -0.5, -0.15], [0.4, 0.3, 0.15])
+    radars = dict(rig.radars)
+    for name, radar in rig.radars.items():
+        if radar.position_m and radar.axis:
+            taped = {
+                "position_m": tuple(turn.apply(shift_m + radar.position_m).round(3).tolist()),
+                "axis": tuple(turn.apply(radar.axis).tolist()),
+            }
+            radars[name] = radar.model_copy(update=taped)
+    return rig.model_copy(update={"radars": radars})
+
+
+def write_take(
+    study: Study,
+    scene: str,
+    script: Script,
+    subject: str | None = None,
+    activity: str | None = None,
+    tags: Sequence[str] = (),
+    true_labels: bool = False,
+) -> Take:
+    """Write one take with exact times, and its truth."""
+    origin_ns = _FIRST_ORIGIN_NS + _TAKE_SPACING_NS * sum(study.last_numbers().values())
+    devices = [*script.profiles, *(() if true_labels else script.rig.cameras)]
+    with new_take(
+        study,
+        scene,
+        board=script.board,
+        subject=subject,
+        activity=activity,
+        tags=tags,
+        rig=script.rig,
+    ) as draft:
+        times_ns = in_threads(lambda name: _write_stream(draft, script, name, origin_ns), devices)
+    motions = [person.motion for person in script.people]
+    truth = Truth(origin_ns, motions, dict(zip(devices, times_ns, strict=True)))
+    truth.save(truth_path(study, draft.take))
+    if true_labels:
+        grid_ns = origin_ns + np.arange(0, round(script.seconds * 1e9), _LABEL_PERIOD_NS)
+        poses = Poses.exact(truth.poses_at(grid_ns), grid_ns, draft.take.fingerprint)
+        poses.save(study.poses_dir / f"{draft.take.id}.npz")
+    return draft.take
+
+
+def _write_stream(draft: Draft, script: Script, name: str, origin_ns: int) -> Ints:
+    """Write one device's files, and return the reference times [frame] of its frames."""
+    scene_ns = script.frame_times_ns(name, script.seconds)
+    number = np.arange(len(scene_ns))
+    if name in script.rig.cameras:
+        period_ns = round(1e9 / script.rig.cameras[name].fps)
+        stream = draft.stream(name, "camera", payload="video.mkv", period_ns=period_ns)
+        script.film(name, scene_ns / 1e9, stream.folder / stream.info.payload)
+    else:
+        profile, cascade = script.profiles[name], script.rig.radars[name].driver == "cascade"
+        period_ns = round(1e9 * profile.frame_period_s)
+        payload = "capture" if cascade else "adc_data.bin"
+        stream = draft.stream(name, "radar", payload=payload, period_ns=period_ns)
+        if cascade:
+            number = number[seeded("drops", script.seed, name).random(len(number)) > DROPPED_SHARE]
+            frames = script.echoes(name, scene_ns[number] / 1e9)
+            rfradar.write_cascade(
+                stream.folder / payload, profile, frames, scene_ns[number] // 1000
+            )
+        else:
+            with (stream.folder / payload).open("wb") as file:
+                for frame in script.echoes(name, scene_ns / 1e9):
+                    file.write(rfradar.dca1000_words(frame, profile).data)
+    stream.set_frames(origin_ns + scene_ns[number], number)
+    stream.mark_stopped()
+    return origin_ns + scene_ns[number]
+
+
+def _cast(
+    plan: Plan, subject: str, activity: str, clips: list[Motion] | None, rng: np.random.Generator
+) -> Iterator[Person]:
+    for number in range(plan.people):
+        body = Body.of(f"{subject} and {number}" if number else subject)
+        if clips:
+            yield performer(body, plan.seconds, rng, clips)
+        else:
+            yield walker(body, plan.seconds, rng, activity)
+
+
+def _load_clips(folder: Path) -> dict[str, list[Motion]]:
+    """By activity, which is a file's name less any leading numbers: 02_05_boxing.npz."""
+    clips: dict[str, list[Motion]] = {}
+    for path in sorted(folder.glob("*.npz")):
+        clips.setdefault(path.stem.lstrip("0123456789_") or "clip", []).append(load_clip(path))
+    if not clips:
+        raise InputError(f"{folder} holds no .npz motion clips.")
+    return clips
+
+
+def _check(study: Study, plan: Plan, activities: Sequence[str]) -> None:
+    if not study.rig.simulated:
+        raise InputError(
+            f"{study.root} is a real rig's study, and simulated takes stay out of those. "
+            "Run `rfcapture init --simulated` in a new folder."
+        )
+    check_seconds(plan.seconds)
+    for scene in plan.scenes:
+        check_scene(scene)
+    for activity in set(plan.activities) - set(activities):
+        raise InputError(f"There is no activity '{activity}'. {suggestion(activity, activities)}")
+    count = len(plan.scenes) * len(plan.subjects) * plan.takes
+    if not 1 <= count <= MAX_TAKES:
+        raise InputError(f"The plan has {count:,} takes; one call makes 1 to {MAX_TAKES:,}.")
+    profiles = Script(study.rig, plan.seconds).profiles.values()
+    needed = count * plan.seconds * sum(p.frame_bytes / p.frame_period_s for p in profiles)
+    if needed > (free := shutil.disk_usage(study.root).free):
+        raise RigError(
+            f"The radar data needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free. "
+            "Ask for fewer or shorter takes."
+        )
