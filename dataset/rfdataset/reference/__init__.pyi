@@ -1,0 +1,5 @@
+from .evaluation import evaluate as evaluate
+from .planning import Settings as Settings
+from .runs import newest_run as newest_run
+from .trained import load_model as load_model
+from .training import train_reference as train_reference

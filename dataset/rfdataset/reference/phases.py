@@ -1,0 +1,25 @@
+"""What a model tells the trainer: the phases it is trained in."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+Batch = Mapping[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stretch of training with one loss. Whatever is not in `trains` is frozen."""
+
+    name: str
+    trains: tuple[nn.Module, ...]
+    fields: tuple[str, ...]  # what the loss reads from a batch
+    loss: Callable[[Batch], Tensor]
+    optimizer: Callable[[Iterable[nn.Parameter]], Optimizer]
+    epochs: int  # in the published schedule
+    learning_rate: Callable[[float], float]  # of the epoch, which may be fractional
+    budget_share: float  # of a time budget
+    budget_epochs: int  # a budget's steps follow this much of the learning rate's course
+    validated: bool = True  # False while the model's own output is not being trained

@@ -1,0 +1,31 @@
+"""What every pose model is built from and offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from rfdataset.reference.phases import Phase
+
+
+@dataclass(frozen=True)
+class Shape:
+    """All that is needed to build a model again; a run's config holds it."""
+
+    radars: int
+    frames: int  # heatmaps per radar and sample
+    cells: tuple[int, int]  # (depth, across), after coarsening
+    mean_pose_m: list[list[float]]  # [keypoint, xyz], of the training samples
+    bounds_m: list[list[float]]  # [(low, high), xyz], of their keypoints
+    coarsening: int = 1  # stored heatmap cells per input cell, each way
+    narrowing: int = 1  # published channels per channel
+
+
+class PoseModel(nn.Module, ABC):
+    @abstractmethod
+    def forward(self, heatmaps: Tensor) -> Tensor:
+        """[sample, radar, frame, depth, across] to [sample, keypoint, xyz] in metres."""
+
+    @abstractmethod
+    def phases(self) -> list[Phase]:
+        """The phases of training, in order."""

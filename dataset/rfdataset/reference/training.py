@@ -1,0 +1,188 @@
+"""`train_reference`: from a dataset to a finished, evaluated run."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rfcore.errors import InputError, RigError
+from rfcore.files import write_json
+from rfdataset import reader
+from rfdataset.layout import TRAIN, VALIDATION
+from rfdataset.reference.augmentation import Mover
+from rfdataset.reference.batches import PoseBatches
+from rfdataset.reference.devices import Machine, choose_machine, joined
+from rfdataset.reference.evaluation import evaluate, heatmap_peaks_m, require_heatmaps
+from rfdataset.reference.inputs import Inputs
+from rfdataset.reference.metrics import MeanPose, pose_errors
+from rfdataset.reference.pictures import draw_curves
+from rfdataset.reference.planning import Settings, describe, plan
+from rfdataset.reference.reporting import counted, duration
+from rfdataset.reference.runs import (
+    CHECKPOINT,
+    FORMAT_VERSION,
+    MODEL,
+    Config,
+    claimed,
+    refuse_other_content,
+)
+from rfdataset.reference.schedule import BATCH
+from rfdataset.reference.selection import PoseSamples, hold_out, single_person
+from rfdataset.reference.trained import TrainedModel, build_model, predict
+from rfdataset.reference.trainer import Trainer
+from rfdataset.staging import DISK_MARGIN_BYTES, in_units
+
+SAMPLES_ENOUGH_TO_JUDGE = 2000  # for each validation, and to place the baseline
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    train: PoseSamples
+    validation: PoseSamples
+    validation_from: str
+    skipped: dict[str, int]
+
+
+def train_reference(
+    dataset: str | os.PathLike[str],
+    settings: Settings | None = None,
+    *,
+    runs_dir: str | os.PathLike[str] = "runs",
+    output: str | os.PathLike[str] | None = None,
+    announce: Callable[[str], object] = lambda line: None,
+) -> dict[str, Any] | None:
+    """Train, or go on where the same call was stopped, and return the report of `evaluate`.
+
+    The run's folder is `output`, or else one in `runs_dir` named after its settings and dataset.
+    `announce` hears the plan before training starts. Under `torchrun`, the first process alone
+    announces, writes and reports; the others return None.
+    """
+    settings = settings or Settings()
+    machine = choose_machine(settings.device)
+    if BATCH % machine.processes:
+        raise InputError(
+            f"{machine.processes} processes cannot share a batch of {BATCH} evenly. "
+            "Start 1, 2, 4, 8 or 16."
+        )
+    data = _training_data(Path(dataset), settings.model)
+    config = plan(data.train, settings, machine)
+    run = Path(output or Path(runs_dir) / f"{config.model}-{config.fingerprint[:8]}")
+    if machine.rank:
+        refuse_other_content(run, config)
+        if not (run / MODEL).exists():
+            _train(run, config, data, machine, lambda line: None)
+        return None
+    with claimed(run, config):
+        for line in (*_describe_data(data), *describe(config, len(data.train), machine)):
+            announce(line)
+        if (run / MODEL).exists():
+            announce("This run has finished before. Delete its folder to train it again.")
+            (run / MODEL).touch()  # it is now the newest run
+        else:
+            _train(run, config, data, machine, announce)
+        (run / CHECKPOINT).unlink(missing_ok=True)
+        return evaluate(run, dataset, machine.device.type)
+
+
+def _training_data(dataset: Path, model: str) -> TrainingData:
+    """Of the train and validation splits alone: nothing here sees a test set."""
+    whole = reader.open(dataset, TRAIN)
+    require_heatmaps(whole, model)
+    train, skipped = single_person(whole)
+    if not len(train):
+        raise InputError(
+            f"{model} needs samples with one labelled person and no flag, and the training split "
+            f"of {dataset} has none ({counted(skipped) or 'it is empty'}). See `rfdataset info`."
+        )
+    validation, also_skipped = single_person(reader.open(dataset, VALIDATION))
+    skipped = dict(Counter(skipped) + Counter(also_skipped))
+    if len(validation):
+        return TrainingData(train, validation, "the validation split", skipped)
+    train, validation, unit = hold_out(train)
+    return TrainingData(train, validation, f"the training split, by {unit}", skipped)
+
+
+def _describe_data(data: TrainingData) -> Iterator[str]:
+    yield (
+        f"Samples: {len(data.train):,} train, {len(data.validation):,} validate "
+        f"(from {data.validation_from})."
+    )
+    if data.skipped:
+        yield f"Skipped: {counted(data.skipped)}."
+
+
+def _train(
+    run: Path,
+    config: Config,
+    data: TrainingData,
+    machine: Machine,
+    announce: Callable[[str], object],
+) -> None:
+    start = time.perf_counter()
+    network = build_model(config, machine)
+    coarsening = config.shape.coarsening
+    train, validation = (
+        Inputs(samples, coarsening, config.context) for samples in (data.train, data.validation)
+    )
+    judged = data.validation.spread(SAMPLES_ENOUGH_TO_JUDGE)
+
+    def validate() -> float:
+        errors = pose_errors(predict(network, validation, judged), data.validation.pose_m[judged])
+        overall_m = errors["absolute_m"]["overall"]
+        return math.nan if overall_m is None else overall_m
+
+    mover = Mover.of(data.train.data, coarsening) if config.augment else None
+    batches = PoseBatches(train, mover, config.schedule.batch, config.seed, machine)
+    phases, checkpoint = network.phases(), run / CHECKPOINT
+    trainer = Trainer(
+        network, phases, config.schedule, machine, config.seed, batches, validate, checkpoint
+    )
+    if checkpoint.exists():
+        announce("Resuming from the last checkpoint.")
+    with ExitStack() as stack:
+        stack.enter_context(joined(machine))
+        if coarsening > 1:
+            _check_room(run, machine.processes * (train.bytes + validation.bytes))
+            for inputs in (train, validation):
+                inputs.keep_in(stack.enter_context(tempfile.TemporaryFile(dir=run)))
+        history = trainer.fit()
+    if machine.rank:
+        return
+
+    write_json(run / "curves.json", {"format_version": FORMAT_VERSION, "curve": history.curve})
+    draw_curves(history.curve, run / "curves.png")
+    placed = data.train.spread(SAMPLES_ENOUGH_TO_JUDGE)
+    baseline = MeanPose.fit(data.train.pose_m[placed], heatmap_peaks_m(data.train, placed))
+    facts = {
+        "samples": {"train": len(data.train), "validation": len(data.validation)},
+        "validation_from": data.validation_from,
+        "skipped": data.skipped,
+        "device": machine.device.type,
+        "precision": machine.precision,
+        "processes": machine.processes,
+        "chosen": history.best,
+    }
+    seen = data.train.spans() + data.validation.spans()
+    TrainedModel(config, network, baseline, seen, facts).save(run)
+    waiting = trainer.waiting_s / max(trainer.stepping_s, 1e-9)
+    announce(
+        f"Trained in {duration(time.perf_counter() - start)}; "
+        f"steps spent {100 * waiting:.0f} % of their time waiting for data."
+    )
+
+
+def _check_room(run: Path, needed_bytes: int) -> None:
+    if needed_bytes + DISK_MARGIN_BYTES > (free := shutil.disk_usage(run).free):
+        raise RigError(
+            f"Training keeps {in_units(needed_bytes)} of coarsened heatmaps in {run}, which has "
+            f"{in_units(free)} free. Free some, or choose another disk with --output."
+        )

@@ -1,0 +1,70 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rfrig.commands.common import EXISTING_FOLDER, echo_json, echo_table, json_option, study_option
+
+dataset_option = click.option(
+    "--dataset",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The dataset. Default: the study's dataset.zarr.",
+)
+device_option = click.option(
+    "--device",
+    type=click.Choice(["cuda", "mps", "cpu"], case_sensitive=False),
+    help="Default: the first of these that is present.",
+)
+
+
+def dataset_and_runs(study_dir: Path | None, dataset: Path | None) -> tuple[Path, Path]:
+    """Runs lie beside the dataset, as they do in a study."""
+    if dataset and not study_dir:
+        return dataset, dataset.absolute().parent / "runs"
+    from rfcapture import Study
+
+    study = Study.find(study_dir)
+    return dataset or study.dataset_path, study.runs_dir
+
+
+def echo_scores(report: dict[str, Any]) -> None:
+    from rfdataset.reference import reporting
+
+    for split, score in report["splits"].items():
+        click.echo(f"\n{reporting.heading(split, score)}")
+        if score["samples"]:
+            for header, *rows in reporting.tables(report["model"], score):
+                click.echo()
+                echo_table(header, rows)
+            click.echo(f"\n{reporting.verdict(report['model'], score)}")
+            click.echo(f"Skeletons and trajectories: {report['folder'] / score['picture']}")
+    click.echo(f"\nRun: {report['run']}")
+
+
+@click.command("evaluate")
+@click.argument("run", required=False, type=EXISTING_FOLDER)
+@dataset_option
+@device_option
+@study_option
+@json_option
+def command(
+    run: Path | None,
+    dataset: Path | None,
+    device: str | None,
+    study_dir: Path | None,
+    as_json: bool,
+) -> None:
+    """Score a trained model on the test split and on each extra test set.
+
+    Prints the absolute and the centred error per keypoint and the tracking error, each beside
+    those of the mean pose placed at the heatmaps' peak, and draws predicted against true poses.
+    RUN is a folder that train-reference wrote; by default, the newest.
+    """
+    from rfcore.errors import import_extra
+
+    dataset, runs_dir = dataset_and_runs(study_dir, dataset)
+    import_extra("rfdataset.reference.evaluation", "train")
+    from rfdataset.reference import evaluate, newest_run
+
+    report = evaluate(run or newest_run(runs_dir), dataset, device)
+    (echo_json if as_json else echo_scores)(report)

@@ -1,0 +1,76 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rfrig.commands.common import echo_json, json_option, study_option
+from rfrig.commands.dataset.evaluate import (
+    dataset_and_runs,
+    dataset_option,
+    device_option,
+    echo_scores,
+)
+
+
+@click.command("train-reference")
+@click.option("--model", default="rfpose-ot", show_default=True, help="One of the models above.")
+@click.option(
+    "--minutes",
+    type=float,
+    help="Fit the model's size and schedule to this many minutes of one CPU core. "
+    "Default on a CPU: 50 s to 30 min, by the number of samples.",
+)
+@click.option("--paper", is_flag=True, help="The published size and schedule; default on a GPU.")
+@click.option(
+    "--context", default=1, show_default=True, help="Consecutive samples that make one input."
+)
+@click.option(
+    "--augment/--no-augment",
+    default=None,
+    help="Mirror, turn and slide samples. Default: only on a budget, under 2,000 samples.",
+)
+@click.option("--seed", default=0, show_default=True, help="Of first weights, order and moves.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The run's folder. Default: one in runs/, named after the model and its settings.",
+)
+@dataset_option
+@device_option
+@study_option
+@json_option
+def command(
+    output: Path | None,
+    dataset: Path | None,
+    study_dir: Path | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Train a reference model and score it on the test split.
+
+    \b
+    rfpose-ot                   RFPose-OT, in its three phases
+    rfpose-ot-no-transport      the same network, regressing poses directly
+    rfpose-ot-no-centred-loss   the three phases with the absolute loss alone
+
+    The same command takes up a run that was stopped. For several GPUs:
+
+    \b
+    torchrun --standalone --nproc-per-node gpu --no-python rfdataset train-reference
+    """
+    from rfcore.errors import import_extra
+
+    dataset, runs_dir = dataset_and_runs(study_dir, dataset)
+    import_extra("rfdataset.reference.training", "train")
+    from rfdataset.reference import Settings, train_reference
+
+    report = train_reference(
+        dataset,
+        Settings(**settings),
+        runs_dir=runs_dir,
+        output=output,
+        announce=lambda line: click.echo(line, err=as_json),
+    )
+    if report:
+        (echo_json if as_json else echo_scores)(report)
