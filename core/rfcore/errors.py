@@ -34,12 +34,16 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(by_folded.values())}."
 
 
+def missing_extra(package: str | None, extra: str) -> RigError:
+    return RigError(
+        f"This needs {package}, which is not installed. "
+        f'In the rfrig checkout, run: pip install ".[{extra}]"'
+    )
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
-    """Import a module that one of the distribution's extras provides."""
+    """Import a module that needs one of the distribution's extras."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise RigError(
-            f"This needs {error.name}, which is not installed. "
-            f'In the rfrig checkout, run: pip install ".[{extra}]"'
-        ) from error
+        raise missing_extra(error.name, extra) from error
