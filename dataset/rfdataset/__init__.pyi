@@ -8,3 +8,11 @@ from .layout import to_magnitude as to_magnitude
 from .reader import Dataset as Dataset
 from .reader import open as open
 from .split_plan import SplitRules as SplitRules
+from .assembly import BuildReport as BuildReport
+from .building import build as build
+from .exchange.hdf5 import export_hdf5 as export_hdf5
+from .exchange.hiber_export import export_hiber as export_hiber
+from .exchange.hiber_import import import_hiber as import_hiber
+from .exchange.walking import import_walking as import_walking
+from .summary import summarize as summarize
+from .verification import verify as verify

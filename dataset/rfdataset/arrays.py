@@ -15,13 +15,10 @@ import numpy as np
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError, raise_problems
 from rfcore.skeleton import KEYPOINTS
-from rfdataset.assembly import Assembly, BuildReport
+from rfdataset.assembly import BuildReport, assembling
 from rfdataset.layout import LAGS, SAMPLE_PERIOD_NS, Flag, Grid, heatmap_path, radar_path
-from rfdataset.previous import Previous
 from rfdataset.samples import TakeSamples, evenly_timed, known_labels, new_record, unknown_labels
 from rfdataset.split_plan import SplitPlan, SplitRules
-from rfdataset.splits import split_takes
-from rfdataset.staging import staging_for
 from rfdataset.workers import Workers
 
 
@@ -55,11 +52,9 @@ def write_arrays(
     plan = SplitPlan(takes={s.id: t.split for s, t in zip(samples, takes, strict=True) if t.split})
     if plan.takes:
         plan.rules, plan.unit = rules.over(plan.rules), "take"
-    with staging_for(Path(path)) as staging, Workers(1) as workers:
-        previous, report = Previous(staging.target, "arrays"), BuildReport(Path(path))
-        assembly = Assembly(staging, previous, workers, grid, "arrays", "as given", report)
-        assembly.run(samples, partial(split_takes, stored=plan, asked=rules))
-    return report
+    with assembling(Path(path), "arrays", Workers(1)) as assembly:
+        assembly.run(samples, grid, "as given", plan, rules)
+    return assembly.report
 
 
 def _samples(take: ArrayTake, take_id: str, grid: Grid) -> TakeSamples:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rfcore.errors import InputError
+from rfcore.errors import InputError, RigError
 from rfcore.files import fingerprint
 from rfdataset import tables
 from rfdataset.echoes import FRAME_MEASURES, SAMPLE_MEASURES, MeasureJob, measure
@@ -19,8 +21,9 @@ from rfdataset.layout import GUARD, TEST, Grid, axes_of, radar_path
 from rfdataset.previous import Previous
 from rfdataset.samples import TakeSamples, frame_arrays
 from rfdataset.shards import RowArray, ShardPool, TakeError, write_shard
-from rfdataset.splits import NO_SPLIT, Splits
-from rfdataset.staging import Staging, in_units, link
+from rfdataset.split_plan import SplitPlan, SplitRules
+from rfdataset.splits import NO_SPLIT, Splits, split_takes
+from rfdataset.staging import Staging, check_room, in_units, link, staging_for
 from rfdataset.store import Array, DamageError, StoreWriter
 from rfdataset.workers import Workers
 
@@ -34,33 +37,74 @@ class BuildReport:
     computed_rows: Counter[str] = field(default_factory=Counter)  # heatmaps and cubes, by take
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def failures(self) -> list[str]:
+        """One line for each cause."""
+        by_cause: dict[str, list[str]] = {}
+        for take, cause in sorted(self.failed.items()):
+            by_cause.setdefault(cause, []).append(take)
+        return [f"  - {', '.join(takes)}: {cause}" for cause, takes in by_cause.items()]
 
-@dataclass
+
+@contextmanager
+def assembling(
+    output: Path, origin: str, workers: Workers, announce: Callable[[str], object] | None = None
+) -> Iterator[Assembly]:
+    """Take charge of the dataset at `output`, which is made from `origin`."""
+    with staging_for(output) as staging, workers:
+        try:
+            yield Assembly(staging, origin, workers, announce or (lambda text: None))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise RigError(
+                f"There is no room to go on writing {output}: {error.strerror}. The previous "
+                "dataset is unharmed. Free some space and run the command again, which resumes."
+            ) from error
+
+
 class Assembly:
-    staging: Staging
-    previous: Previous
-    workers: Workers
-    grid: Grid
-    origin: str  # what the dataset is made from
-    decibel_reference: str
-    report: BuildReport
-    splits_file: Path | None = None
-    announce: Callable[[str], object] = lambda text: None  # hears the size before any is written
+    def __init__(
+        self, staging: Staging, origin: str, workers: Workers, announce: Callable[[str], object]
+    ) -> None:
+        self.staging, self.origin, self.workers = staging, origin, workers
+        self.previous = Previous(staging.target, origin)
+        self.report = BuildReport(staging.target)
+        self._announce, self._announced = announce, False
+        self._splits_file: Path | None = None
+
+    def stored_plan(self, splits_file: Path, resplit: bool) -> SplitPlan:
+        """The plan to start from. The file will also receive the new one."""
+        self._splits_file = splits_file
+        return SplitPlan() if resplit else SplitPlan.load(splits_file)
+
+    def state_size(self, whole_bytes: float, needed_bytes: float, surely: float = 1) -> None:
+        """Say the size, the first time, and refuse if the disk cannot take the `surely` part."""
+        if not self._announced:
+            self._announced = True
+            self._announce(
+                f"The dataset will take about {in_units(whole_bytes)}, "
+                f"of which {in_units(min(needed_bytes, whole_bytes))} is new."
+            )
+        check_room(self.staging.target, surely * needed_bytes)
 
     def run(
-        self, takes: Sequence[TakeSamples], split: Callable[[Sequence[TakeSamples]], Splits]
+        self,
+        takes: Sequence[TakeSamples],
+        grid: Grid,
+        decibel_reference: str,
+        plan: SplitPlan,
+        rules: SplitRules,
     ) -> None:
         """Publish the takes. One whose files fail is left out, and named in the report."""
         pool = ShardPool(self.staging.shards, self.previous.shards())
         takes = self._of_one_kind(takes)
         while True:
-            takes = [take for take in takes if take.id not in self.report.failed]
             if not takes:
-                causes = [f"  - {take}: {cause}" for take, cause in self.report.failed.items()]
-                raise InputError("\n".join(["No take gives any sample.", *causes]))
-            splits = split(takes)
+                raise InputError("\n".join(["No take gives any sample.", *self.report.failures]))
+            splits = self._split(takes, plan, rules)
             arrays = _row_arrays(takes, splits)
-            faults = self._write_shards(pool, arrays, takes) or self._measure(pool, takes)
+            faults = self._write_shards(pool, arrays, takes) or self._measure(pool, takes, grid)
             if not faults:
                 break
             for fault in faults:
@@ -68,8 +112,17 @@ class Assembly:
                     pool.forget(fault.file)
                 else:
                     self.report.failed[fault.args[0]] = fault.args[1]
+                    takes = [take for take in takes if take.id != fault.args[0]]
             pool.refresh()
-        self._publish(pool, arrays, takes, splits)
+        writer = _linked(self.staging.next, pool, arrays)
+        self._publish(writer, takes, splits, grid, decibel_reference)
+
+    def _split(self, takes: Sequence[TakeSamples], plan: SplitPlan, rules: SplitRules) -> Splits:
+        try:
+            return split_takes(takes, plan, rules)
+        except InputError as error:  # the cause may well be the takes that failed
+            heading = ["These takes could not be used:"] * bool(self.report.failed)
+            raise InputError("\n".join([str(error), *heading, *self.report.failures])) from error
 
     def _of_one_kind(self, takes: Sequence[TakeSamples]) -> list[TakeSamples]:
         """One array holds one shape: the first take sets the radars, and the cubes' axes."""
@@ -80,7 +133,8 @@ class Assembly:
                 self.report.failed[take.id] = f"it gives no sample ({causes or 'too short'})."
             elif kept and (found := list(take.record["radars"])) != list(kept[0].record["radars"]):
                 self.report.failed[take.id] = (
-                    f"its radars are {found}, those of {kept[0].id} {list(kept[0].record['radars'])}."
+                    f"its radars are {found}, and those of {kept[0].id} are "
+                    f"{list(kept[0].record['radars'])}. A dataset holds one set of radars."
                 )
             else:
                 kept.append(take)
@@ -92,7 +146,7 @@ class Assembly:
                     take.record["rows"].pop(path, None)
                     take.frames |= frame_arrays(radar, np.zeros(0, int), np.zeros(0, int))
                     self.report.notes.append(
-                        f"{take.id} has no cubes of '{radar}': its chirp profile is not {model.id}'s."
+                        f"{take.id} has no cubes of '{radar}': its profile is not {model.id}'s."
                     )
         return kept
 
@@ -105,8 +159,7 @@ class Assembly:
         samples = sum(len(take.time_ns) for take in takes)
         whole = sum(len(array.keys) * array.form.row_bytes for array in arrays.values())
         needed = sum(job.form.file_bytes(len(job.keys)) for job in jobs) + samples * _LABEL_BYTES
-        self.announce(f"The dataset takes {in_units(whole)}; {in_units(needed)} is to be written.")
-        self.staging.check_room(needed)
+        self.state_size(whole + samples * _LABEL_BYTES, needed)
         faults = self.workers.map(write_shard, jobs, "Heatmaps and cubes")
         for job, fault in zip(jobs, faults, strict=True):
             self.report.computed_rows.update({} if fault else job.new_rows)
@@ -114,7 +167,7 @@ class Assembly:
         return [fault for fault in faults if fault]
 
     def _measure(
-        self, pool: ShardPool, takes: Sequence[TakeSamples]
+        self, pool: ShardPool, takes: Sequence[TakeSamples], grid: Grid
     ) -> list[TakeError | DamageError]:
         stale, jobs = [], []
         for take in takes:
@@ -130,7 +183,7 @@ class Assembly:
                 rows = {
                     p: pool.parts(take, p, np.arange(len(take.keys(p)))) for p in record["rows"]
                 }
-                jobs.append(MeasureJob(self.grid, record["radars"], pose_m, rows))
+                jobs.append(MeasureJob(grid, record["radars"], pose_m, rows))
                 stale.append(take)
         results = self.workers.map(measure, jobs, "Checking echoes")
         for take, result in zip(stale, results, strict=True):
@@ -140,30 +193,25 @@ class Assembly:
 
     def _publish(
         self,
-        pool: ShardPool,
-        arrays: Mapping[str, RowArray],
+        writer: StoreWriter,
         takes: Sequence[TakeSamples],
         splits: Splits,
+        grid: Grid,
+        decibel_reference: str,
     ) -> None:
-        writer = StoreWriter(self.staging.next)
-        for path, array in arrays.items():
-            writer.add_rows(path, len(array.keys), array.form)
-            for number, shard in enumerate(array.shards):
-                file = pool.whole(array.keys[shard])
-                assert file is not None
-                link(file, array.form.file(writer.root, path, number))
-        small = tables.small_arrays(takes, splits, self.grid)
+        small = tables.small_arrays(takes, splits, grid)
         for path, values in small.items():
             writer.add(path, values)
-        attributes = tables.attributes(takes, splits, self.grid, small) | {
+        attributes = tables.attributes(takes, splits, grid, small) | {
             "origin": self.origin,
-            "decibel_reference": self.decibel_reference,
+            "decibel_reference": decibel_reference,
             "left_out": sorted(set(self.report.failed) - {take.id for take in takes}),
         }
-        writer.finish(attributes | {"fingerprint": fingerprint(attributes, writer.checksums)})
-        self.report.notes += [*splits.notes, *self._changes(attributes["takes"])]
-        if self.splits_file:
-            splits.plan.save(self.splits_file)
+        writer.finish(attributes)
+        remarks = [f"{take.id}: {note}" for take in takes for note in take.record["notes"]]
+        self.report.notes += [*remarks, *splits.notes, *self._changes(attributes["takes"])]
+        if self._splits_file:  # first, so that no dataset is ever without its stored split
+            splits.plan.save(self._splits_file)
         self.staging.publish()
 
     def _changes(self, records: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -201,6 +249,17 @@ def _row_arrays(takes: Sequence[TakeSamples], splits: Splits) -> dict[str, RowAr
                 members = list(zip(owners, map(np.flatnonzero, masks), strict=True))
                 arrays[group + path] = RowArray(path, members)
     return arrays
+
+
+def _linked(folder: Path, pool: ShardPool, arrays: Mapping[str, RowArray]) -> StoreWriter:
+    writer = StoreWriter(folder)
+    for path, array in arrays.items():
+        writer.add_rows(path, len(array.keys), array.form)
+        for number, shard in enumerate(array.shards):
+            file = pool.whole(array.keys[shard])
+            assert file is not None
+            link(file, array.form.file(folder, path, number))
+    return writer
 
 
 def _keep_measures(take: TakeSamples, found: Mapping[str, Array]) -> None:

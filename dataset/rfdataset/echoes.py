@@ -98,8 +98,8 @@ def _moments(values: Floats) -> tuple[float, float]:
 def _boxes(grid: Grid, points_m: Floats) -> Ints:
     """The cells [sample, person, (first, stop), (depth, across)] of each body; empty if none."""
     origin_m = np.array([grid.depth_m[0], grid.across_m[0]])
-    low_m = np.fmin.reduce(points_m, axis=2) - BODY_MARGIN_M
-    high_m = np.fmax.reduce(points_m, axis=2) + BODY_MARGIN_M + grid.cell_m
+    low_m = np.fmin.reduce(points_m, axis=2) - BODY_MARGIN_M - grid.cell_m / 2
+    high_m = np.fmax.reduce(points_m, axis=2) + BODY_MARGIN_M + grid.cell_m / 2
     cells = (np.stack([low_m, high_m], axis=2) - origin_m) / grid.cell_m
     return np.clip(np.nan_to_num(cells).round(), 0, grid.shape).astype(int)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+import rfradar
 from rfcore.arrays import Floats
 from rfcore.errors import InputError
 
@@ -68,16 +69,20 @@ def axes_of(path: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Grid:
-    """The cells of a heatmap: each span's end is excluded, as in `range`."""
+    """The cells of a heatmap, which tile both spans."""
 
     depth_m: tuple[float, float] = (0.0, 8.0)
     across_m: tuple[float, float] = (-5.0, 5.0)
     cell_m: float = 0.05
 
     def __post_init__(self) -> None:
-        numbers = (*self.depth_m, *self.across_m, self.cell_m)
-        usable = all(map(math.isfinite, numbers)) and self.cell_m > 0 and self.depth_m[0] >= 0
-        if not usable or min(self.shape) < 2 or math.prod(self.shape) > MAX_CELLS:
+        # As floats in tuples, so that equal grids have equal fingerprints however they were typed.
+        for name in ("depth_m", "across_m"):
+            object.__setattr__(self, name, tuple(map(float, getattr(self, name))))
+        object.__setattr__(self, "cell_m", float(self.cell_m))
+        sizes = [(stop - start) / (self.cell_m or math.nan) for start, stop in self._spans_m]
+        usable = self.cell_m > 0 and self.depth_m[0] >= 0 and all(size >= 2 for size in sizes)
+        if not (usable and math.prod(sizes) <= MAX_CELLS):
             raise InputError(
                 f"No grid can be made of {self}. It needs rising spans, no negative depth, "
                 f"at least 2 cells each way and at most {MAX_CELLS:,} in all."
@@ -85,8 +90,7 @@ class Grid:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Grid:
-        (near, far), (left, right) = stored["depth_m"], stored["across_m"]
-        return cls((float(near), float(far)), (float(left), float(right)), float(stored["cell_m"]))
+        return cls(**stored)
 
     def __str__(self) -> str:
         return "depth {:g}:{:g} m, across {:g}:{:g} m, cells of {:g} m".format(
@@ -95,17 +99,18 @@ class Grid:
 
     @property
     def shape(self) -> tuple[int, int]:
-        (near, far), (left, right) = self.depth_m, self.across_m
-        return round((far - near) / self.cell_m), round((right - left) / self.cell_m)
+        rows, columns = (round((stop - start) / self.cell_m) for start, stop in self._spans_m)
+        return rows, columns
 
     @property
     def axes_m(self) -> tuple[Floats, Floats]:
-        """Where the cells are: [depth] and [across]."""
-        rows, columns = self.shape
-        return (
-            self.depth_m[0] + self.cell_m * np.arange(rows),
-            self.across_m[0] + self.cell_m * np.arange(columns),
-        )
+        """The cells' centres: [depth] and [across]."""
+        depth_m, across_m = (rfradar.cell_centres(*span, self.cell_m) for span in self._spans_m)
+        return depth_m, across_m
+
+    @property
+    def _spans_m(self) -> tuple[tuple[float, float], ...]:
+        return self.depth_m, self.across_m
 
 
 def to_decibels(magnitude: Floats) -> Floats:

@@ -29,7 +29,7 @@ PROJECTIONS = {"range_doppler": 1, "time_doppler": 2, "time_range": 3}
 _CUBE_FIELDS = ("trd_cube", "trd_valid", *PROJECTIONS)
 
 
-def open(  # noqa: A001
+def open(
     path: str | os.PathLike[str], split: str | None = None, fields: Sequence[str] | None = None
 ) -> Dataset:
     """Open a dataset, or one split of it. `fields` chooses what `data[i]` holds."""

@@ -46,7 +46,7 @@ class SplitRules:
         return SplitRules(**rules | {name: tuple(sorted(rules[name])) for name in _NAME_LISTS})
 
 
-DEFAULT_RULES = SplitRules("80/20", "auto", (), (), ("occluded", "outdoor"))
+DEFAULT_RULES = SplitRules("80/20", "auto", (), (), ("baffle", "occluded", "outdoor"))
 
 
 def parse_ratio(text: str) -> dict[str, float]:
@@ -63,6 +63,12 @@ def parse_ratio(text: str) -> dict[str, float]:
         )
     names = (TRAIN, TEST) if len(parts) == 2 else (TRAIN, VALIDATION, TEST)
     return {name: part / sum(parts) for name, part in zip(names, parts, strict=True)}
+
+
+def subjects_of(record: dict[str, Any]) -> list[str]:
+    """The people of a take, spelt alike: `S07` is `s07`, and `s07+s08` are two."""
+    names = re.split("[+&,;]", record["subject"] or "")
+    return [key for key in map(name_key, names) if key]
 
 
 @dataclass

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +15,7 @@ from rfcore.files import fingerprint
 from rfcore.text import name_key
 from rfdataset.layout import CUBE_FRAMES, MAIN_SPLITS, TEST, TRAIN, radar_path
 from rfdataset.samples import TakeSamples
-from rfdataset.split_plan import TABLES, SplitPlan, SplitRules, parse_ratio
+from rfdataset.split_plan import TABLES, SplitPlan, SplitRules, parse_ratio, subjects_of
 
 TOLERANCE = 0.05
 MIN_GUARD_S = 1.0  # nearer samples are almost the same pose, even with no frame in common
@@ -53,12 +52,6 @@ def split_takes(takes: Sequence[TakeSamples], stored: SplitPlan, asked: SplitRul
         found = "/".join(f"{100 * counts[name] / sum(counts.values()):.0f}" for name in shares)
         notes.append(f"Keeping each {plan.unit} whole gives {found}, not {rules.ratio}.")
     return Splits(plan, names, of_take, notes)
-
-
-def subjects_of(record: dict[str, Any]) -> list[str]:
-    """The people of a take, spelt alike: `S07` is `s07`, and `s07+s08` are two."""
-    names = re.split("[+&,;]", record["subject"] or "")
-    return [key for key in map(name_key, names) if key]
 
 
 def guard_ns(record: dict[str, Any]) -> int:

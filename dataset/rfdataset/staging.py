@@ -25,23 +25,18 @@ class Staging:
         self.next = self.folder / "next"
         self._replaced = self.folder / "replaced"
 
+    @property
+    def finished_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self.shards.glob("*.shard"))
+
     def recover(self) -> None:
         """Clear away what a killed builder left, but for its finished shards."""
         if self._replaced.exists() and not self.target.exists():
             self._replaced.rename(self.target)
         for folder in (self.next, self._replaced):
             shutil.rmtree(folder, ignore_errors=True)
-        for partial in self.shards.glob(".*"):
+        for partial in self.folder.glob("*/.*"):
             partial.unlink(missing_ok=True)
-
-    def check_room(self, needed_bytes: float) -> None:
-        free = shutil.disk_usage(self.target.parent).free
-        if needed_bytes + DISK_MARGIN_BYTES > free:
-            raise RigError(
-                f"This needs {in_units(needed_bytes + DISK_MARGIN_BYTES)} of free space in "
-                f"{self.target.parent}, which has {in_units(free)}. "
-                "Free some, or choose another disk with --output."
-            )
 
     def publish(self) -> None:
         """Replace the dataset by `next`."""
@@ -69,6 +64,16 @@ def staging_for(target: Path) -> Iterator[Staging]:
         yield staging
     finally:
         lock.release()
+
+
+def check_room(target: Path, needed_bytes: float) -> None:
+    folder = next(folder for folder in target.resolve().parents if folder.exists())
+    free = shutil.disk_usage(folder).free
+    if needed_bytes + DISK_MARGIN_BYTES > free:
+        raise RigError(
+            f"This needs {in_units(needed_bytes + DISK_MARGIN_BYTES)} of free space in {folder}, "
+            f"which has {in_units(free)}. Free some, or choose another disk with --output."
+        )
 
 
 def link(source: Path, name: Path) -> None:

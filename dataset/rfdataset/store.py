@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
-from rfcore.files import check_version, plain, replacing, write_text
+from rfcore.files import check_version, fingerprint, plain, replacing, write_text
 from rfcore.text import read_json
 from rfdataset.layout import FORMAT_VERSION, axes_of
 
@@ -121,6 +121,11 @@ class RowFormat:
             target[:] = stored[:, :-_CRC_BYTES]
 
 
+def content_fingerprint(attributes: Mapping[str, Any], checksums: Mapping[str, str]) -> str:
+    """Of a whole dataset: its attributes name what the row arrays were computed from."""
+    return fingerprint({k: v for k, v in attributes.items() if k != "fingerprint"}, checksums)
+
+
 class StoreWriter:
     """Writes arrays into an empty folder. Nothing opens it before `finish`."""
 
@@ -153,6 +158,7 @@ class StoreWriter:
     def finish(self, attributes: Mapping[str, Any]) -> None:
         listing = dict(sorted(self._nodes.items()))
         consolidated = {"kind": "inline", "must_understand": False, "metadata": listing}
+        attributes = {**attributes, "fingerprint": content_fingerprint(attributes, self.checksums)}
         self._write("", attributes=attributes, consolidated_metadata=consolidated)
 
     def _describe(
@@ -189,7 +195,7 @@ class Store:
             raise InputError(f"There is no dataset at {root}. Run `rfdataset build` first.")
         self._stamp = self._current_stamp()
         metadata = read_json(root / "zarr.json")
-        self.attrs: dict[str, Any] = metadata.get("attributes", {})
+        self.attrs: dict[str, Any] = metadata.get("attributes") or {}
         check_version(root, self.attrs.get("format_version"), FORMAT_VERSION)
         nodes = (metadata.get("consolidated_metadata") or {}).get("metadata")
         if not nodes:
@@ -215,7 +221,20 @@ class Store:
         chunk = tuple(node["chunk_grid"]["configuration"]["chunk_shape"])
         if node["codecs"] != _CHECKED or chunk != shape:
             return np.asarray(self._through_zarr(path)[...])
-        file = _chunk_file(self.root, path, 0, len(shape))
+        return self._chunk(path)[:-_CRC_BYTES].view(node["data_type"]).reshape(shape)
+
+    def checksum(self, path: str) -> str:
+        """Of a small array, as `StoreWriter.checksums` has it."""
+        return (
+            self._chunk(path)[-_CRC_BYTES:].tobytes() if all(self.shape(path)) else _crc(b"")
+        ).hex()
+
+    def size_bytes(self, path: str) -> int:
+        dtype = self._nodes[path]["data_type"]
+        return math.prod(self.shape(path)) * (8 if dtype == "string" else np.dtype(dtype).itemsize)
+
+    def _chunk(self, path: str) -> Array:
+        file = _chunk_file(self.root, path, 0, len(self.shape(path)))
         try:
             content = np.frombuffer(file.read_bytes(), np.uint8)
         except FileNotFoundError as error:
@@ -224,7 +243,7 @@ class Store:
             self._check_not_replaced()
         if _crc(content[:-_CRC_BYTES]) != content[-_CRC_BYTES:].tobytes() or len(content) <= 4:
             raise DamageError(file, "fails its checksum")
-        return content[:-_CRC_BYTES].view(node["data_type"]).reshape(shape)
+        return content
 
     def read(self, path: str, rows: Ints, check: bool = False) -> Floats:
         """These rows of a row array; `check` tests their checksums too."""

@@ -1,0 +1,1 @@
+"""Other layouts of radar data, in and out."""

@@ -1,0 +1,117 @@
+"""Writing a dataset in HIBER's folder layout, for code that was written for HIBER."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfcore.arrays import Floats, Ints
+from rfcore.errors import InputError
+from rfcore.progress import progress
+from rfcore.tables import write_table
+from rfdataset import reader
+from rfdataset.echoes import heatmap_points
+from rfdataset.exchange import hiber_layout as hiber
+from rfdataset.layout import LAGS, Grid, to_magnitude
+from rfdataset.staging import check_room, staging_for
+
+_SAMPLE_BYTES = 2 * (8 * LAGS * hiber.ROWS * hiber.COLUMNS + 4096)
+
+
+def export_hiber(dataset: str | os.PathLike[str], output: str | os.PathLike[str]) -> int:
+    """Write a group for each take and split, and `samples.csv` to list them; count samples."""
+    data, output = reader.open(dataset), Path(output)
+    grid = Grid.from_dict(data.attrs["grid"])
+    if len(data.heatmap_fields) != 2 or grid != hiber.GRID:
+        raise InputError(
+            f"HIBER's layout needs the heatmaps of two radars on {hiber.GRID}. {data.path} has "
+            f"{len(data.heatmap_fields)} on {grid}. Build it on that grid, or export HDF5."
+        )
+    if output.exists() and (output.is_file() or any(output.iterdir())):
+        raise InputError(f"{output} exists and is not an empty folder. Choose another --output.")
+    check_room(output, len(data) * _SAMPLE_BYTES)
+    with staging_for(output) as staging, progress("Writing HIBER", len(data)) as advance:
+        try:
+            _write(data, staging.next, advance)
+        except BaseException:
+            shutil.rmtree(staging.folder, ignore_errors=True)
+            raise
+        staging.publish()
+    return len(data)
+
+
+def _write(data: reader.Dataset, root: Path, advance: Any) -> None:
+    records, take, split = data.attrs["takes"], data.array("take"), data.array("split")
+    scenes = list(dict.fromkeys(record["scene"] for record in records))
+    groups: Counter[int] = Counter()
+    listing = []
+    edges = np.flatnonzero(np.diff(take) | np.diff(split)) + 1
+    for rows in np.split(np.arange(len(data)), edges):
+        record = records[take[rows[0]]]
+        environment = scenes.index(record["scene"]) % len(hiber.ENVIRONMENTS) + 1
+        groups[environment] += 1
+        category, group = _category(record), f"{environment:02d}_{groups[environment]:02d}"
+        _write_group(data, rows, record, root / category, group, hiber.ENVIRONMENTS[environment])
+        about = [data.attrs["split_names"][split[rows[0]]], record["id"], record["subject"] or ""]
+        listing += [
+            [
+                category,
+                group,
+                f"{n:04d}",
+                *about,
+                data.array("time_ns")[row],
+                data.array("flags")[row],
+            ]
+            for n, row in enumerate(rows)
+        ]
+        advance(len(rows))
+    header = ["category", "group", "frame", "split", "take", "subject", "time_ns", "flags"]
+    write_table(root / "samples.csv", header, listing)
+    if any(record["simulated"] for record in records):
+        (root / hiber.SIMULATED_MARK).write_text("Some or all of this data is simulated.\n")
+
+
+def _category(record: dict[str, Any]) -> str:
+    if record["labels"] is None:
+        return "DARK"  # HIBER's only category without poses
+    tags = {tag.casefold() for tag in record["tags"]}
+    if "occluded" in tags:
+        return "OCCLUSION"
+    return "MULTI" if record["people"] > 1 else "ACTION" if "action" in tags else "WALK"
+
+
+def _write_group(
+    data: reader.Dataset,
+    rows: Ints,
+    record: dict[str, Any],
+    category: Path,
+    group: str,
+    environment: hiber.Environment,
+) -> None:
+    pose_m = data.array("pose")[rows, : record["people"]].astype(np.float64)
+    for ours, field, radar in zip(data.radars, data.heatmap_fields, hiber.RADARS, strict=True):
+        for number, row in enumerate(rows):
+            maps = to_magnitude(data.store.read(field, row[None], check=True)[0])
+            file = hiber.heatmap_folder(category, radar, group) / f"{number:04d}.npy"
+            _save(file, environment.move(radar, maps, to_hiber=True))
+        if record["labels"]:
+            cells = environment.cells(radar, heatmap_points(record["radars"][ours], pose_m))
+            corners = [
+                reduce(cells[..., ::-1], axis=2) for reduce in (np.fmin.reduce, np.fmax.reduce)
+            ]
+            file = category / "ANNOTATIONS" / "BOUNDINGBOX" / radar.upper() / f"{group}.npy"
+            _save(file, np.concatenate(corners, axis=-1))
+    if record["labels"]:
+        _save(
+            hiber.pose_file(category, group), environment.radar_from_world.inverse().apply(pose_m)
+        )
+
+
+def _save(file: Path, values: Floats) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    np.save(file, values.astype(np.float64, copy=False))

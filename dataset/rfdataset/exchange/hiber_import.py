@@ -1,0 +1,149 @@
+"""Reading the HIBER dataset, whose layout is known from its documentation and loaders alone."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from rfcore.arrays import Floats, Ints
+from rfcore.errors import InputError
+from rfcore.progress import track
+from rfcore.skeleton import KEYPOINTS
+from rfdataset.assembly import BuildReport, assembling
+from rfdataset.exchange import hiber_layout as hiber
+from rfdataset.layout import FLOOR_DB, LAGS, heatmap_path, to_decibels
+from rfdataset.samples import TakeSamples, evenly_timed, known_labels, new_record, unknown_labels
+from rfdataset.split_plan import SplitRules
+from rfdataset.workers import Workers
+
+MAX_REACH_M = 2.0  # a joint farther than this from the middle of its body is a failed triangulation
+
+
+def import_hiber(
+    folder: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    split: SplitRules | None = None,
+    *,
+    resplit: bool = False,
+    workers: int | None = None,
+    announce: Callable[[str], object] | None = None,
+) -> BuildReport:
+    """Import the folder that holds `WALK`, `MULTI` and so on, or one of those."""
+    folder, output = Path(folder).resolve(), Path(output)
+    groups = [
+        (category, group.name)
+        for category in (folder, *sorted(folder.iterdir()))
+        if category.name.upper() in hiber.CATEGORY_TAGS
+        for group in sorted(hiber.heatmap_folder(category, hiber.RADARS[0], "").glob("[!.]*/"))
+    ]
+    if not groups:
+        raise InputError(
+            f"{folder} has no WALK/HORIZONTAL_HEATMAPS/01_01 or the like. "
+            f"Name the folder that holds {', '.join(hiber.CATEGORY_TAGS)}."
+        )
+    with assembling(output, "HIBER", Workers(workers), announce) as assembly:
+        takes = []
+        for category, group in track(groups, "Listing HIBER", len(groups)):
+            take_id = f"{category.name.upper()}/{group}"
+            try:
+                takes.append(_take(take_id, category, group))
+            except InputError as error:
+                assembly.report.failed[take_id] = str(error)
+        splits_file = output.with_suffix(".splits.toml")
+        plan = assembly.stored_plan(splits_file, resplit)
+        if plan.unit is None:
+            plan.rules = replace(plan.rules, test_tags=("dark", "occluded"))
+        assembly.run(takes, hiber.GRID, "1 in HIBER's files", plan, split or SplitRules())
+    return assembly.report
+
+
+@dataclass(frozen=True)
+class _Heatmaps:
+    folder: Path
+    radar: str
+    environment: hiber.Environment
+
+    def __call__(self, numbers: Ints) -> Iterator[Floats]:
+        for number in numbers:
+            maps = np.abs(_maps(self.folder / f"{number // LAGS:04d}.npy"))
+            yield to_decibels(self.environment.move(self.radar, maps, to_hiber=False))
+
+
+def _take(take_id: str, category: Path, group: str) -> TakeSamples:
+    match = re.fullmatch(r"(\d\d)_\d\d+", group)
+    if not match or int(match[1]) not in hiber.ENVIRONMENTS:
+        raise InputError("a group is named EE_GG, with an environment EE from 01 to 10.")
+    environment, tag = hiber.ENVIRONMENTS[int(match[1])], hiber.CATEGORY_TAGS[category.name.upper()]
+    record = new_record(take_id, f"env{match[1]}", tags=[tag])
+    record["simulated"] = (category.parent / hiber.SIMULATED_MARK).exists()
+    folders = {radar: hiber.heatmap_folder(category, radar, group) for radar in hiber.RADARS}
+    count = len(list(folders["horizontal"].glob("[0-9]*.npy")))
+    if tag == "dark":
+        labels = unknown_labels(count)
+    else:
+        record["labels"] = "HIBER"
+        pose_m = _poses(hiber.pose_file(category, group), count, environment, record["notes"])
+        labels = known_labels(pose_m)
+    take = evenly_timed(record, labels, list(hiber.RADARS))
+    for (radar, folder), axis in zip(folders.items(), ([1, 0, 0], [0, 0, 1]), strict=True):
+        record["radars"][radar] |= {"position_m": [0, 0, hiber.RADAR_HEIGHT_M], "axis": axis}
+        files = sorted(folder.glob("[0-9]*.npy"))
+        if not count or [file.name for file in files] != [f"{n:04d}.npy" for n in range(count)]:
+            raise InputError(
+                f"{folder} has {len(files)} heatmaps; 0000.npy to {max(1, count) - 1:04d}.npy "
+                "are needed, with none missing."
+            )
+        first = _maps(files[0])
+        if 0 < np.median(np.abs(first)) < 10 ** (FLOOR_DB / 20):
+            raise InputError(f"most of {files[0]} is under {FLOOR_DB:g} dB. Scale the files up.")
+        if first.min() < 0:
+            record["notes"].append(f"{radar} heatmaps hold negative values; the sign is dropped.")
+        stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]
+        source = _Heatmaps(folder, radar, environment)
+        take.offer(heatmap_path(radar), (LAGS, *hiber.GRID.shape), source, take_id, stamps)
+    return take
+
+
+def _load(file: Path) -> Floats:
+    try:
+        values = np.load(file, mmap_mode="r")  # so that a wrong header allocates nothing
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"cannot read {file}: {error}") from error
+    if not isinstance(values, np.ndarray) or values.dtype.kind != "f":
+        raise InputError(f"{file} does not hold an array of real floating-point numbers.")
+    return values
+
+
+def _maps(file: Path) -> Floats:
+    maps, shape = _load(file), hiber.GRID.shape
+    if maps.shape == (*shape, LAGS):  # as in early downloads
+        maps = np.moveaxis(maps, -1, 0)
+    if maps.shape != (LAGS, *shape):
+        raise InputError(f"{file} has shape {maps.shape}; {(LAGS, *shape)} is needed.")
+    if not np.isfinite(maps).all():
+        raise InputError(f"{file} holds NaN or infinity.")
+    return np.asarray(maps)
+
+
+def _poses(file: Path, count: int, environment: hiber.Environment, notes: list[str]) -> Floats:
+    world_m = _load(file)
+    if world_m.ndim != 4 or (len(world_m), *world_m.shape[2:]) != (count, len(KEYPOINTS), 3):
+        raise InputError(f"{file} has shape {world_m.shape}; ({count}, people, 14, 3) is needed.")
+    pose_m = environment.radar_from_world.apply(np.asarray(world_m))
+    middle_m = np.ma.median(np.ma.masked_invalid(pose_m), axis=2, keepdims=True).filled(np.nan)
+    if (stray := np.linalg.norm(pose_m - middle_m, axis=-1) > MAX_REACH_M).any():
+        pose_m[stray] = np.nan
+        notes.append(f"{stray.sum()} joints far from their body were made NaN.")
+    known_m = middle_m[np.isfinite(middle_m).all(axis=-1)]
+    inside = ((known_m > [-7, 0, -0.5]) & (known_m < [7, 9, 2.5])).all(axis=-1)
+    if len(known_m) and inside.mean() < 0.5:
+        raise InputError(
+            f"the people of {file} stand near {np.median(known_m, axis=0).round(1).tolist()} m "
+            "in the radar frame, outside the heatmaps: the file is not in HIBER's world frame."
+        )
+    return pose_m

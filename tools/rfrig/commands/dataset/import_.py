@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rfrig.commands.common import EXISTING_FILE, EXISTING_FOLDER, json_option
+from rfrig.commands.datasets import echo_report, writing_arguments, writing_options
+
+
+@click.command("import")
+@click.argument("layout", type=click.Choice(["hiber", "walking"], case_sensitive=False))
+@click.argument("folder", type=EXISTING_FOLDER)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Default: hiber.zarr or walking.zarr.",
+)
+@click.option("--subjects", type=EXISTING_FILE, help="walking: a CSV file of take and subject.")
+@click.option("--per-antenna", is_flag=True, help="walking: a take per receiver, as in 3D-OPEN.")
+@writing_options
+@json_option
+def command(
+    layout: str,
+    folder: Path,
+    output: Path | None,
+    subjects: Path | None,
+    per_antenna: bool,
+    **options: Any,
+) -> None:
+    """Make a dataset of HIBER or of the mmWave walking dataset.
+
+    FOLDER holds HIBER's WALK, MULTI and so on, or the walking dataset's classes. Both readers
+    follow the documented layouts and have met no released file. Walking files are read by one
+    worker unless you ask for more, as each takes about 4 GB of memory.
+    """
+    if layout == "hiber" and (subjects or per_antenna):
+        raise click.UsageError("--subjects and --per-antenna are for the walking dataset.")
+    import rfdataset
+
+    output, arguments = output or Path(f"{layout}.zarr"), writing_arguments(options)
+    if layout == "hiber":
+        report = rfdataset.import_hiber(folder, output, **arguments)
+    else:
+        report = rfdataset.import_walking(
+            folder, output, subjects=subjects, per_antenna=per_antenna, **arguments
+        )
+    echo_report(report, options["as_json"])
