@@ -9,3 +9,15 @@ from .cameras.files import save_cameras as save_cameras
 from .sources import Source as Source
 from .sources import folder_sources as folder_sources
 from .sources import take_sources as take_sources
+from .poses.triangulation import Triangulation as Triangulation
+from .poses.triangulation import triangulate as triangulate
+from .poses.folder import convert_folder as convert_folder
+from .poses.folder import poses_from_folder as poses_from_folder
+from .poses.report import label_study as label_study
+from .poses.report import summarize_poses as summarize_poses
+from .poses.settings import PoseSettings as PoseSettings
+from .poses.takes import ensure_poses as ensure_poses
+from .poses.takes import has_fresh_poses as has_fresh_poses
+from .poses.takes import poses_fingerprint as poses_fingerprint
+from .poses.takes import poses_path as poses_path
+from .poses.trc import write_trc as write_trc

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,6 +86,20 @@ class Poses:
                 notes=tuple(file["notes"].tolist()),
                 details=json.loads(str(file["details"])),
             )
+
+
+class Header(NamedTuple):
+    source: str
+    fingerprint: str
+    details: Mapping[str, Any]
+
+
+def read_header(path: Path) -> Header:
+    """What a poses file was made from, without reading its arrays."""
+    with read_arrays(path) as file:
+        return Header(
+            str(file["source"]), str(file["fingerprint"]), json.loads(str(file["details"]))
+        )
 
 
 def write_arrays(path: Path, **arrays: Any) -> None:

@@ -1,0 +1,95 @@
+"""3D poses from a folder of videos, images or OpenPose files that rfrig did not record."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from rfcalib.cameras.camera import Camera, match_cameras
+from rfcalib.poses.footage import Footage
+from rfcalib.poses.labelling import cache_beside, label_detections, label_video
+from rfcalib.poses.labels import Poses
+from rfcalib.poses.openpose import read_openpose
+from rfcalib.poses.settings import METHOD, PoseSettings
+from rfcalib.poses.trc import write_trc
+from rfcalib.sources import NUMBERED_FPS, Source, folder_sources, pairing_note
+from rfcore.errors import InputError
+from rfcore.files import fingerprint
+from rfsync import gap_after
+
+FORMATS = (".npz", ".trc")
+
+
+def poses_from_folder(
+    folder: Path | str,
+    cameras: Sequence[Camera],
+    settings: PoseSettings | None = None,
+    *,
+    layout: str | None = None,
+    fps: float | None = None,
+    models: Path | None = None,
+    cache: Path | None = None,
+) -> Poses:
+    """One pose per frame and subject. `fps` is the rate of files that have only a number."""
+    settings, sources = settings or PoseSettings(), folder_sources(folder)
+    if len(sources) < 2:
+        raise InputError(
+            f"{folder} holds one camera, {sources[0].name}; 3D poses need at least two. "
+            "Name the folder that holds them all."
+        )
+    notes = [note] if (note := pairing_note(sources)) else []
+    if all(source.timing == "numbers" for source in sources):
+        if fps is None:
+            notes.append(f"Times assume {NUMBERED_FPS} frames a second; --fps gives the true rate.")
+        sources = tuple(_at_rate(source, fps or NUMBERED_FPS) for source in sources)
+    elif fps is not None:
+        raise InputError(f"The frames in {folder} have times of their own. Leave out --fps.")
+    matched = match_cameras(cameras, [source.name for source in sources])
+    footage = Footage.of(matched, sources, *_own_ticks(sources))
+    files = fingerprint(
+        [(p.name, (s := p.stat()).st_size, s.st_mtime_ns) for one in sources for p in one.paths],
+        [source.time_ns for source in sources],
+    )
+    if sources[0].kind == "openpose":
+        detections, layout = read_openpose(sources, layout)
+        poses = label_detections(footage, detections, f"openpose-{layout}", settings)
+    elif layout is not None:
+        raise InputError(f"--layout is for OpenPose JSON, and {folder} holds none. Leave it out.")
+    else:
+        poses = label_video(footage, settings, cache=cache, video_fingerprint=files, models=models)
+    if not len(poses.person_id):
+        raise InputError(
+            f"No person was found in two of the cameras in {folder} at once. Check that someone "
+            "is in view from head to foot, and that the calibration is this rig's."
+        )
+    made_from = fingerprint(METHOD, files, footage.calibration, asdict(settings), layout)
+    return replace(poses, fingerprint=made_from, notes=(*notes, *poses.notes))
+
+
+def convert_folder(
+    folder: Path, cameras: Sequence[Camera], output: Path, settings: PoseSettings, **options: object
+) -> tuple[Poses, list[Path]]:
+    """Write `poses_from_folder` as .npz or .trc, with the 2D detections cached beside it."""
+    if output.suffix.lower() not in FORMATS:
+        raise InputError(f"Cannot write {output}: its name must end in {' or '.join(FORMATS)}.")
+    poses = poses_from_folder(folder, cameras, settings, cache=cache_beside(output), **options)  # type: ignore[arg-type]
+    if output.suffix.lower() == ".trc":
+        return poses, write_trc(poses, output)
+    poses.save(output)
+    return poses, [output]
+
+
+def _at_rate(source: Source, fps: float) -> Source:
+    return replace(source, time_ns=np.rint(source.frame_number * (1e9 / fps)).astype(np.int64))
+
+
+def _own_ticks(sources: Sequence[Source]) -> tuple[int, int, int]:
+    """Start, end and period in ns: the cameras' usual rate, while at least two of them film."""
+    # Containers round times, so the mean step is a better period than the median one.
+    steps = [np.diff(source.time_ns)[~gap_after(source.time_ns)] for source in sources]
+    periods = sorted(round(step.mean()) for step in steps if len(step))
+    period_ns = periods[(len(periods) - 1) // 2] if periods else 10**9 // NUMBERED_FPS
+    start_ns = sorted(int(source.time_ns[0]) for source in sources)[1]
+    end_ns = sorted(int(source.time_ns[-1]) for source in sources)[-2]
+    return start_ns, end_ns + period_ns // 2, period_ns

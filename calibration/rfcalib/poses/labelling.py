@@ -1,0 +1,99 @@
+"""Footage to labels: the detector, its cache, and the reconstruction."""
+
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from rfcalib.poses.detections import Detections
+from rfcalib.poses.footage import Footage
+from rfcalib.poses.labels import DamagedFileError, Poses, read_arrays
+from rfcalib.poses.people import Area
+from rfcalib.poses.reconstruction import reconstruct
+from rfcalib.poses.settings import METHOD, PoseSettings
+from rfcalib.poses.weights import load_weights
+from rfcore.errors import InputError, import_extra
+from rfcore.files import fingerprint
+
+
+def label_detections(
+    footage: Footage,
+    detections: Detections,
+    source: str,
+    settings: PoseSettings,
+    area: Area | None = None,
+) -> Poses:
+    solver = None
+    if settings.solver == "anipose":
+        from rfcalib.poses.anipose_solver import triangulate_with_anipose as solver
+    poses = reconstruct(
+        footage,
+        detections,
+        people=settings.people,
+        area=area,
+        priors=settings.priors,
+        solver=solver,
+    )
+    return replace(poses, source=source, details={"settings": asdict(settings), **poses.details})
+
+
+def label_video(
+    footage: Footage,
+    settings: PoseSettings,
+    *,
+    cache: Path | None = None,
+    video_fingerprint: str = "",
+    models: Path | None = None,
+    area: Area | None = None,
+    ticks: slice = slice(None),
+) -> Poses:
+    """Label `ticks` of the footage. The 2D detections of all of it are kept in `cache`."""
+    if settings.solver == "anipose":
+        import_extra("aniposelib", "anipose")  # before the detector's long work
+    # aniposelib interpolates each camera's own 2D track, so it needs every frame of it.
+    views = len(footage.cameras) if settings.solver == "anipose" else settings.views
+    effort = min(views, len(footage.cameras))
+    if settings.detector == "mediapipe":
+        effort = settings.people or 1
+    names = [camera.name for camera in footage.cameras]
+    inputs = fingerprint(METHOD, video_fingerprint, names, settings.detector, effort)
+
+    def label(detections: Detections) -> Poses:
+        wanted = replace(footage, time_ns=footage.time_ns[ticks])
+        return label_detections(wanted, detections, f"{settings.detector}-full", settings, area)
+
+    if cached := _cached(cache, inputs):
+        if cached[1] == footage.calibration or settings.detector == "mediapipe":
+            return label(cached[0])
+        # Crops that another calibration steered serve, unless they may be why a camera disagrees.
+        with suppress(InputError):
+            poses = label(cached[0])
+            cameras = poses.details["cameras"].values()
+            if cameras and all(camera["left_out_from_s"] is None for camera in cameras):
+                return poses
+    detections = _detect(footage, settings.detector, effort, models)
+    if cache:
+        detections.save(cache, inputs=inputs, steering=footage.calibration)
+    return label(detections)
+
+
+def _detect(footage: Footage, detector: str, effort: int, models: Path | None) -> Detections:
+    if detector == "mediapipe":
+        from rfcalib.poses.mediapipe_detector import detect_with_mediapipe as detect
+    else:
+        from rfcalib.poses.steering import detect_steered as detect  # type: ignore[assignment]
+    return detect(footage, load_weights(models), effort)
+
+
+def _cached(path: Path | None, inputs: str) -> tuple[Detections, str] | None:
+    """The detections made from these inputs, and the calibration that steered them."""
+    with suppress(DamagedFileError):
+        if path:
+            with read_arrays(path) as file:
+                made_from, steering = str(file["inputs"]), str(file["steering"])
+            if made_from == inputs:
+                return Detections.load(path), steering
+    return None
+
+
+def cache_beside(path: Path) -> Path:
+    return path.with_name(f"{path.stem}.2d.npz")

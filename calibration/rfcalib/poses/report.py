@@ -1,0 +1,68 @@
+"""Labelling a whole study, and what the command reports about labels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rfcalib.poses.labels import Poses
+from rfcalib.poses.takes import ensure_poses, has_fresh_poses, poses_path, stored_settings
+from rfcore.errors import InputError
+
+if TYPE_CHECKING:
+    from rfcapture import Study
+
+
+def summarize_poses(poses: Poses) -> dict[str, Any]:
+    known = np.isfinite(poses.position_m[..., 0])
+    return {
+        "source": poses.source,
+        "frames": len(poses.time_ns),
+        "people": len(poses.person_id),
+        "keypoints_known": float(known.mean()) if known.size else 0.0,
+        "median_error_m": float(np.median(poses.error_m[known])) if known.any() else None,
+        "median_views": float(np.median(poses.views[known])) if known.any() else None,
+        "frames_with_bystanders": int(np.count_nonzero(poses.bystanders)),
+        **poses.details,
+        "notes": list(poses.notes),
+    }
+
+
+def label_study(
+    study: Study,
+    changes: Mapping[str, Any] | None = None,
+    take_ids: Sequence[str] = (),
+    models: Path | None = None,
+) -> dict[str, Any]:
+    """Bring the takes' labels up to date, with `changes` to their `PoseSettings`.
+
+    A take that is refused does not stop the others. Returns `takes` (a summary by id), `refused`
+    (a reason by id) and `notes`.
+    """
+    catalog = study.catalog()
+    takes = [study.take(name) for name in take_ids] or [
+        take for take in catalog.takes if take.cameras or poses_path(study, take).exists()
+    ]
+    if not (takes := [take for take in takes if not take.is_board]):
+        raise InputError(
+            "\n".join(
+                [
+                    "There is no take of a person on video. Run `rfcapture record --scene NAME` first.",
+                    *catalog.notes,
+                ]
+            )
+        )
+    report: dict[str, Any] = {"takes": {}, "refused": {}, "notes": catalog.notes}
+    for take in takes:
+        try:
+            settings = replace(stored_settings(study, take), **(changes or {}))
+            fresh = has_fresh_poses(study, take, settings)
+            poses = ensure_poses(study, take, settings, models)
+            report["takes"][take.id] = {"up_to_date": fresh, **summarize_poses(poses)}
+        except InputError as error:
+            report["refused"][take.id] = str(error)
+    return report

@@ -1,0 +1,213 @@
+"""Who is who: matching detections across views, and following each person through time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from rfcalib.cameras.camera import Camera
+from rfcalib.poses.detections import Detections
+from rfcore.arrays import Floats, Ints
+from rfcore.skeleton import L_HIP, MIRROR, NECK, R_HIP, TORSO
+
+MAX_PEOPLE = 12
+LOST_AFTER_S = 1.0
+_MATCH_M = 0.3  # how far a detection may lie from where its person is expected
+_AGREE_M = 0.17  # how far from where the other views put them
+_SWERVE_M_PER_S = 1.0
+_SAME_PERSON_M = 0.2
+_TORSO_M = (0.22, 0.85)  # neck to hips, from a small child to a giant
+_MIN_CONFIDENCE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Sights:
+    """Detections as lines of sight in the world."""
+
+    row: Ints  # [sight]: in the detections
+    camera: Ints  # [sight]
+    time_s: Floats  # [sight]
+    origin_m: Floats  # [sight, 1, xyz]
+    direction: Floats  # [sight, keypoint, xyz]
+    weight: Floats  # [sight, keypoint]
+    # The same for the points midway between left and right, which no swap can move.
+    mid_direction: Floats
+    mid_weight: Floats
+
+    @classmethod
+    def of(cls, cameras: Sequence[Camera], detections: Detections, time_s: Floats) -> Sights:
+        """Those of the detections, made at `time_s` [detection], that show enough of a person."""
+        direction = np.ones((*detections.confidence.shape, 3), np.float32)
+        origin_m = np.empty((len(detections), 1, 3), np.float32)
+        for index in np.unique(detections.camera):
+            own, camera = detections.camera == index, cameras[index]
+            direction[own, :, :2] = camera.normalize(detections.pixels[own])
+            direction[own] = direction[own] @ camera.camera_from_world.rotation
+            origin_m[own] = camera.centre_m
+        weight = np.where(np.isnan(direction[..., 0]), 0, detections.confidence)
+        direction = _unit(np.nan_to_num(direction))
+        mid_weight = np.minimum(weight, weight[:, MIRROR])
+        everything = cls(
+            *(np.arange(len(detections)), detections.camera, time_s, origin_m, direction, weight),
+            *(_unit(direction + direction[:, MIRROR]), mid_weight),
+        )
+        return everything[(mid_weight > _MIN_CONFIDENCE).sum(axis=1) >= 4]
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def __getitem__(self, index: Any) -> Sights:
+        return Sights(*(getattr(self, column.name)[index] for column in fields(self)))
+
+    def distance_m(self, pose_m: Floats) -> Floats:
+        """How far each passes from a pose [..., sight or 1, keypoint, xyz], as [..., sight]."""
+        mid_m = (pose_m + pose_m[..., MIRROR, :]) / 2
+        miss_m = np.minimum(_miss_m(mid_m - self.origin_m, self.mid_direction), 1.5)
+        return (miss_m * self.mid_weight).sum(axis=-1) / self.mid_weight.sum(axis=-1)
+
+    def meet(self, expected_m: Floats, travel_m: Floats) -> Floats:
+        """The pose nearest to these lines, each taken when the body was `travel_m` further on."""
+        origin_m, pose_m = self.origin_m - travel_m, expected_m
+        across = np.eye(3) - self.direction[..., None] * self.direction[..., None, :]
+        for scale_m in (0.3, 0.1):
+            weight = self.weight / (1 + (_miss_m(pose_m - origin_m, self.direction) / scale_m) ** 2)
+            normal = weight[..., None, None] * across
+            pull = (normal @ (origin_m - expected_m)[..., None]).sum(axis=0)
+            # The slight pull towards what was expected settles what the lines leave open.
+            pose_m = (
+                expected_m + np.linalg.solve(normal.sum(axis=0) + 0.01 * np.eye(3), pull)[..., 0]
+            )
+        return pose_m
+
+
+def _unit(vectors: Floats) -> Floats:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
+
+
+def _miss_m(offset_m: Floats, direction: Floats) -> Floats:
+    """The distance of points from rays that start at the origin."""
+    along_m = np.maximum((offset_m * direction).sum(axis=-1, keepdims=True), 0)
+    return np.sqrt(np.square(offset_m - along_m * direction).sum(axis=-1))
+
+
+def centre_m(pose_m: Floats) -> Floats:
+    """The middle of the torso [..., xyz] of poses [..., keypoint, xyz]."""
+    return pose_m[..., TORSO, :].mean(axis=-2)
+
+
+@dataclass(eq=False)
+class Track:
+    """One person, from when they were found until they were lost."""
+
+    pose_m: Floats  # [keypoint, xyz], rough, at `time_s`
+    time_s: float
+    velocity: Floats = field(default_factory=lambda: np.zeros(3))
+    agreeing: int = 0  # views, at the last tick
+    ticks: list[int] = field(default_factory=list)  # at which two views agreed
+    poses_m: list[Floats] = field(default_factory=list)  # at those ticks
+    rows: list[Ints] = field(default_factory=list)  # the detections at those ticks
+
+    def travel_m(self, seconds: Floats) -> Floats:
+        """[..., 1, xyz] in `seconds` [...]."""
+        return np.minimum(seconds, 0.4)[..., None, None] * self.velocity
+
+    def expected_m(self, time_s: Floats | float) -> Floats:
+        """[..., keypoint, xyz] at the times [...]."""
+        return self.pose_m + self.travel_m(np.asarray(time_s) - self.time_s)
+
+    def update(self, tick: int, time_s: float, sights: Sights) -> None:
+        self.agreeing = 0
+        if len(sights) < 2:
+            return
+        expected_m, travel_m = self.expected_m(time_s), self.travel_m(sights.time_s - time_s)
+        pose_m = sights.meet(expected_m, travel_m)
+        self.agreeing = int((sights.distance_m(pose_m + travel_m) < _AGREE_M).sum())
+        if self.agreeing < 2:
+            return
+        surprise_m = centre_m(pose_m) - centre_m(expected_m)
+        self.velocity = self.velocity + surprise_m / (time_s - self.time_s + 0.1) * bool(self.ticks)
+        self.pose_m, self.time_s = pose_m, time_s
+        self.ticks.append(tick)
+        self.poses_m.append(pose_m)
+        self.rows.append(sights.row)
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self.tracks: list[Track] = []  # all, in order of appearance
+        self.present: list[Track] = []
+
+    def update(self, tick: int, time_s: float, sights: Sights) -> Sights:
+        """Take in all that the cameras saw at about one time. Returns what fits nobody."""
+        self.present = [track for track in self.present if time_s - track.time_s <= LOST_AFTER_S]
+        if self.present:
+            sights = self._follow(tick, time_s, sights)
+        while len(self.present) < MAX_PEOPLE and (found := _newcomer(sights)):
+            pose_m, own = found
+            track = Track(pose_m, time_s)
+            track.update(tick, time_s, sights[own])
+            if track.ticks and not any(_same(track, other, 1.5) for other in self.present):
+                self.tracks.append(track)
+                self.present.append(track)
+            sights = sights[np.setdiff1d(np.arange(len(sights)), own)]
+        return sights
+
+    def _follow(self, tick: int, time_s: float, sights: Sights) -> Sights:
+        distance_m = sights.distance_m(
+            np.array([t.expected_m(sights.time_s) for t in self.present])
+        )
+        reach_m = [_MATCH_M + _SWERVE_M_PER_S * (time_s - track.time_s) for track in self.present]
+        distance_m[distance_m > np.array(reach_m)[:, None]] = np.inf
+        # Someone hidden behind another must not be given that other's detection.
+        owner, nearest_m = distance_m.argmin(axis=0), distance_m.min(axis=0)
+        taken = np.zeros(len(sights), bool)
+        for index, track in enumerate(self.present):
+            own = _one_per_camera(sights, np.where(owner == index, nearest_m, np.inf))
+            track.update(tick, time_s, sights[own])
+            taken[own] = True
+        self.present = [
+            track
+            for index, track in enumerate(self.present)
+            if not any(_same(track, older, 1) for older in self.present[:index])
+        ]
+        return sights[~taken & (nearest_m > _AGREE_M)]
+
+
+def _same(one: Track, other: Track, slack: float) -> bool:
+    apart_m = one.pose_m - other.expected_m(one.time_s)
+    return bool(np.linalg.norm(apart_m[TORSO, :], axis=1).mean() < slack * _SAME_PERSON_M)
+
+
+def _one_per_camera(sights: Sights, distance_m: Floats) -> Ints:
+    """Each camera's nearest sight, of those at a finite distance."""
+    order = np.argsort(distance_m, kind="stable")[: np.isfinite(distance_m).sum()]
+    return order[np.unique(sights.camera[order], return_index=True)[1]]
+
+
+def _newcomer(sights: Sights) -> tuple[Floats, Ints] | None:
+    """The human-sized pose on which most cameras agree, and their sights."""
+    first, second = np.nonzero(sights.camera[:, None] < sights.camera)
+    if not len(first):
+        return None
+    a, b = sights[first], sights[second]
+    base_m, cosine = b.origin_m - a.origin_m, (a.mid_direction * b.mid_direction).sum(axis=-1)
+    on_a, on_b = ((base_m * sight.mid_direction).sum(axis=-1) for sight in (a, b))
+    sine2 = np.maximum(1 - cosine**2, 1e-6)
+    near_a = a.origin_m + ((on_a - cosine * on_b) / sine2)[..., None] * a.mid_direction
+    near_b = b.origin_m + ((cosine * on_a - on_b) / sine2)[..., None] * b.mid_direction
+    pose_m, weight = (near_a + near_b) / 2, np.minimum(a.mid_weight, b.mid_weight)[..., None]
+    middle_m = (weight * pose_m).sum(axis=1, keepdims=True) / (weight.sum(1, keepdims=True) + 1e-9)
+    pose_m = np.where(weight > 0, pose_m, middle_m)
+    torso_m = np.linalg.norm(pose_m[:, NECK] - (pose_m[:, R_HIP] + pose_m[:, L_HIP]) / 2, axis=1)
+    pair_m = np.maximum(a.distance_m(pose_m), b.distance_m(pose_m))
+    likely = np.flatnonzero((torso_m > _TORSO_M[0]) & (torso_m < _TORSO_M[1]) & (pair_m < 0.08))
+    if not len(likely):
+        return None
+    likely = likely[np.argsort(pair_m[likely], kind="stable")[:200]]
+    distance_m = sights.distance_m(pose_m[likely, None])
+    best = np.maximum(1 - (distance_m / _MATCH_M) ** 2, 0).sum(axis=1).argmax()
+    near_m = np.where(distance_m[best] < _MATCH_M, distance_m[best], np.inf)
+    return pose_m[likely[best]], _one_per_camera(sights, near_m)
