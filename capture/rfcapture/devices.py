@@ -1,6 +1,7 @@
 """The entries of rig.toml that describe one camera or radar."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -23,6 +24,27 @@ class CameraConfig(Section):
     width: int = Field(1280, gt=0, le=16384)
     height: int = Field(720, gt=0, le=16384)
     fps: float = Field(10.0, gt=0, le=1000)
+    codec: Literal["mjpeg", "h264"] = "mjpeg"  # v4l2: what the camera itself encodes
+    exposure_s: float = Field(0.01, gt=0, le=1)  # one period of the lights on 50 Hz mains
+    gain: float | None = Field(None, ge=0)  # in the camera's own units, as is the next
+    focus: float | None = Field(None, ge=0)
+    sensor_mode: int | None = Field(None, ge=0)  # picamera2: an index into its sensor_modes
+    latency_s: float | None = Field(None, ge=-1, le=10)  # measured: by how much stamps are late
+
+    @field_validator("device")
+    @classmethod
+    def _lasting_and_public(cls, device: str) -> str:
+        if re.fullmatch(r"(/dev/)?video\d+", device):
+            raise ValueError(
+                "the kernel hands out these numbers anew at every boot: give the camera's serial "
+                "number or USB port, which `rfcapture check --device NAME` lists"
+            )
+        if re.match(r"\w+://[^/]*@", device):
+            raise ValueError(
+                "every take keeps a copy of rig.toml: put the camera's login and password in "
+                "~/.netrc on its node, not in the URL"
+            )
+        return device
 
 
 class RadarConfig(Section):
@@ -32,6 +54,10 @@ class RadarConfig(Section):
     board: str | None = None  # the antenna layout, where the configuration does not imply it
     calibration: Path | None = None  # TI's channel calibration
     address: str = ""  # of the cascade or the DCA1000
+    uart: str = ""  # dca1000: the radar's command port, under /dev/serial/by-id/
+    host_address: str = ""  # dca1000: the node's own address, to which the card sends
+    command_port: Port = 4096  # dca1000: these two are stored in the card as well
+    data_port: Port = 4098
     position_m: Vector | None = None  # taped: the array's centre in the world frame
     axis: Vector | None = None  # taped: the direction of rising `across`
 

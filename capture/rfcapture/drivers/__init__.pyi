@@ -1,0 +1,1 @@
+from .factory import make_driver as make_driver

@@ -1,0 +1,1 @@
+"""Cameras: their encoded frames go to Matroska as they are."""

@@ -1,0 +1,81 @@
+"""A thread that keeps reading a camera, and opens it again when it comes back."""
+
+import threading
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+
+from rfcapture.drivers.camera.source import Camera, Session, Shot
+from rfcapture.drivers.camera.video import explained
+from rfcore.errors import RigError
+
+MAX_WAITING_BYTES = 48 << 20  # a stalled disk costs frames, not the node's memory
+_RETRY_S = 0.3
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Frames are missing from here on; whatever follows starts with a key frame."""
+
+    reason: str
+
+
+class Feed:
+    """Reading blocks for as long as a camera likes, so no other thread does it."""
+
+    def __init__(self, camera: Camera) -> None:
+        self.keep = False  # until set, only the frames since the last key frame wait
+        self.session: Session | None = None
+        self._camera = camera
+        self._waiting: deque[Shot | Lost] = deque()
+        self._waiting_bytes = 0
+        self._changed = threading.Condition()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
+        self._thread.start()
+
+    def next(self, timeout_s: float) -> Shot | Lost | None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._waiting, timeout_s):
+                return None
+            item = self._waiting.popleft()
+            self._waiting_bytes -= len(item.data) if isinstance(item, Shot) else 0
+            return item
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join(2)  # a camera that hangs must not hold up the take
+
+    def _run(self) -> None:
+        while not self._closed.is_set():
+            try:
+                with explained("read the camera"), self._camera.run() as self.session:
+                    self._read(self.session)
+                reason = "The camera's stream ended."
+            except (RigError, OSError) as error:
+                reason = str(error)
+            self._put(Lost(reason))
+            self._closed.wait(_RETRY_S)
+
+    def _read(self, session: Session) -> None:
+        decodable = False
+        for shot in session.shots:
+            if self._closed.is_set():
+                return
+            if self._waiting_bytes > MAX_WAITING_BYTES:
+                decodable = False
+                self._put(Lost("The node's disk is slower than the camera."))
+            elif decodable := decodable or shot.key:
+                self._put(shot)
+
+    def _put(self, item: Shot | Lost) -> None:
+        with self._changed:
+            with suppress(IndexError):
+                if isinstance(item, Lost) and item == self._waiting[-1]:
+                    return
+            if isinstance(item, Shot) and item.key and not self.keep:
+                self._waiting.clear()
+                self._waiting_bytes = 0
+            self._waiting.append(item)
+            self._waiting_bytes += len(item.data) if isinstance(item, Shot) else 0
+            self._changed.notify()

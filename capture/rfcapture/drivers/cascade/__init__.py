@@ -1,0 +1,1 @@
+"""The four-chip cascade (MMWCAS), which records to its own SSD."""

@@ -1,0 +1,1 @@
+"""Single-chip TI radars: commands over UART, samples through a DCA1000 card."""
