@@ -1,8 +1,14 @@
+from .coordinator.diagnosis import diagnose_device as diagnose_device
+from .coordinator.readiness import check_study as check_study
+from .coordinator.recording import TakeRequest as TakeRequest
+from .coordinator.recording import record_take as record_take
+from .coordinator.recovery import fetch_takes as fetch_takes
 from .devices import CameraConfig as CameraConfig
 from .devices import RadarConfig as RadarConfig
 from .drafts import Draft as Draft
 from .drafts import extend_take as extend_take
 from .drafts import new_take as new_take
+from .health import take_health as take_health
 from .manifest import Activity as Activity
 from .presets import create_study as create_study
 from .rig import AreaConfig as AreaConfig

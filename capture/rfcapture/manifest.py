@@ -27,8 +27,8 @@ class Fault(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     source: str  # a stream or a node
-    time_ns: int
     message: str
+    time_ns: int | None = None
 
 
 class Manifest(BaseModel):
@@ -46,6 +46,7 @@ class Manifest(BaseModel):
     marks: list[Activity] = []
     tags: list[str] = []
     expected: dict[str, str] = {}  # the node of each stream that was armed
+    dropped: dict[str, int] = {}  # frames, as the nodes counted them while recording
     faults: list[Fault] = []
 
     def save(self, folder: Path) -> None:

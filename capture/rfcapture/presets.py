@@ -48,8 +48,10 @@ dictionary = "4X4_50"
 """
 CASCADE_LINES = ['address = ""  # of the capture board; two boards need different ones']
 DCA1000_LINES = [
-    'board = "IWR6843ISK"',
+    'board = "iwr6843isk"',
     'address = ""  # of the DCA1000',
+    'host_address = ""  # of this machine, on the cable to the DCA1000',
+    'uart = ""  # the command port; `rfcapture check --device horizontal` lists them',
 ]
 DEVICE_HINTS = {
     "picamera2": "the camera's port or sensor; empty if the host has one camera",

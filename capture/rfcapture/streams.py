@@ -39,6 +39,11 @@ class Stream:
         return self._times.frame_number
 
     @property
+    def stamp_ns(self) -> Ints:
+        """[frame]: the raw stamps, on the node's clock."""
+        return self._log["stamp_ns"].copy()
+
+    @property
     def whole(self) -> Bools:
         """[frame]: whether all of a frame's bytes arrived."""
         return self._log["missing_bytes"] == 0
@@ -77,7 +82,7 @@ class Stream:
 
     @cached_property
     def _times(self) -> rfsync.FrameTimes:
-        stamp_ns, counter = self._log["stamp_ns"].copy(), self._log["counter"].copy()
+        stamp_ns, counter = self.stamp_ns, self._log["counter"].copy()
         counted = counter if np.all(counter != streamfiles.NO_COUNTER) else None
         shared_ns = self.info.stamp_error_ns
         if self.clock is None:
@@ -129,13 +134,19 @@ class RadarStream(Stream):
         return np.asarray(self.open().valid)
 
     def open(self) -> rfradar.Capture:
+        # Our own DCA1000 driver set the word order, so the samples need not confirm it.
+        ours = self.info.clock == "node" and self.payload.is_file()
         capture = rfradar.open_capture(
-            self.payload, config=self.profile, calibration=self.calibration_path
+            self.payload,
+            config=self.profile,
+            calibration=self.calibration_path,
+            iq_order=self.profile.word_order if ours else None,
         )
         if len(capture) != len(self):
             raise InputError(
                 f"{self.folder} holds {len(capture)} frames and times for {len(self)}: its files "
                 "are damaged. Restore them, or exclude the take in takes.csv."
             )
-        capture.valid &= self.whole
+        if not self.whole.all():
+            capture.valid = capture.valid & self.whole
         return capture

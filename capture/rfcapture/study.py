@@ -125,6 +125,8 @@ class Study:
         for take in sorted(takes, key=_recording_order):
             if take.correction.exclude:
                 catalog.excluded.append(take)
+            elif take.manifest.state == "complete" and not any(take.path.glob("streams/*")):
+                catalog.damaged[take.id] = "it holds no stream. Exclude it in takes.csv."
             else:
                 (catalog.takes if take.manifest.state == "complete" else catalog.pending).append(
                     take

@@ -1,0 +1,72 @@
+"""What the capture commands print about takes."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import click
+
+from rfcapture.health import Gap, TakeHealth
+from rfcore.errors import RigError
+from rfrig.commands.common import echo_json, echo_table
+
+SHOWN_GAPS = 40  # of one stream, after a take
+
+VERDICTS = {
+    "clean": "clean",
+    "gaps": "usable, with the short gaps above",
+    "damaged": "DAMAGED; what was recorded is kept",
+    "not fetched": "on the nodes. Bring it here with: rfcapture fetch",
+}
+
+
+def echo_health(health: TakeHealth, all_gaps: bool = False) -> None:
+    rows = [
+        (
+            name,
+            s.frames,
+            f"{s.rate_hz:.2f}",
+            s.lost,
+            f"{s.error_s * 1e3:.2f}" + " (estimated)" * s.estimated,
+        )
+        for name, s in health.streams.items()
+    ]
+    if rows:
+        echo_table(("stream", "frames", "Hz", "lost", "time error, ms"), rows)
+    for name, stream in health.streams.items():
+        shown = stream.gaps if all_gaps else stream.gaps[:SHOWN_GAPS]
+        text = ", ".join(map(_gap, shown))
+        if more := len(stream.gaps) - len(shown):
+            text += f", and {more} more: rfcapture list {health.take}"
+        if text:
+            line = f"{name} has gaps (from-to in s, frames): {text}"
+            click.echo(textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False))
+    for name, count in health.dropped_on_nodes.items():
+        click.echo(f"{name} dropped {count} frame(s); their times come with the fetch")
+    for fault in health.faults:
+        when = "" if fault.at_s is None else f" at {fault.at_s:.1f} s"
+        click.secho(f"{fault.source}{when}: {fault.message}", fg="red")
+    click.secho(f"{health.take}, {health.seconds:.1f} s: {VERDICTS[health.verdict]}", bold=True)
+
+
+def report_takes(takes: Sequence[TakeHealth], problems: Sequence[str], as_json: bool) -> None:
+    """Print takes that were just recorded or fetched, and fail if streams were left behind."""
+    if as_json:
+        echo_json({"takes": [asdict(health) for health in takes], "problems": problems})
+    for health in [] if as_json else takes:
+        echo_health(health)
+    if problems:
+        cut_off = any(health.state == "recording" for health in takes)
+        step = (
+            "When the nodes are back, run: rfcapture recover"
+            if cut_off
+            else "Nothing was deleted. Mend this and run `rfcapture fetch`; "
+            "`rfcapture recover` makes a take usable without these streams."
+        )
+        raise RigError(
+            "\n".join(["Not everything is here:", *(f"  - {p}" for p in problems), step])
+        )
+
+
+def _gap(gap: Gap) -> str:
+    return f"{gap.start_s:.2f}-{gap.end_s:.2f} ({gap.frames})"
