@@ -8,11 +8,13 @@ from .capture import Capture as Capture
 from .capture import open_capture as open_capture
 from .config import PROFILES_DIR as PROFILES_DIR
 from .config import load_profile as load_profile
+from .cube_export import export_cubes as export_cubes
 from .cubes import Projections as Projections
 from .cubes import projections as projections
 from .cubes import spectrogram as spectrogram
 from .cubes import trd_cube as trd_cube
 from .dca1000 import dca1000_frames as dca1000_frames
+from .heatmap_export import export_heatmaps as export_heatmaps
 from .imaging import Imager as Imager
 from .imaging import cell_centres as cell_centres
 from .index import DEVICES as DEVICES

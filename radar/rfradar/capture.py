@@ -29,12 +29,10 @@ class Capture:
     It holds no open file, so threads can share it and it can be pickled.
     """
 
-    def __init__(
-        self, source: Source, profile: Profile, calibration: ChannelCalibration | None = None
-    ) -> None:
-        self._source = source
+    def __init__(self, source: Source, calibration: ChannelCalibration | None = None) -> None:
+        self._source, self.path = source, source.path
         self._calibration_notes = calibration.notes if calibration else ()
-        self.profile = profile
+        self.profile = profile = source.profile
         self.correction: Complexes | None = None  # [chirp, rx, sample]
         if calibration:
             self.correction = calibration.correction(profile)
@@ -43,6 +41,9 @@ class Capture:
         # [frame] on the board's own timer, late stamps included; None if the files have no times
         self.device_time_ns: Ints | None = source.device_time_ns
         self.stamped: Bools = source.stamped  # [frame]; False where that time is only counted on
+        # [frame]; TI's example skips these cascade frames and gives no reason. They stay valid.
+        self.first_in_file: Bools = source.first_in_file
+        self._frames = np.arange(len(self))
 
     def __len__(self) -> int:
         return len(self.frame_number)
@@ -70,7 +71,7 @@ class Capture:
         span = range(self.profile.loops)[loops]
         if span.step != 1 or not span:
             raise ValueError(f"{loops} is not a run of the frame's {self.profile.loops} loops")
-        chosen = np.arange(len(self))[frames]
+        chosen = np.asarray(self._frames[frames])
         out = np.empty((chosen.size, len(span), *self.profile.raw_shape[1:]), np.int16)
         for frame, place in zip(chosen.ravel().tolist(), out, strict=True):
             self._source.read(frame, span, place)
@@ -126,7 +127,7 @@ def open_capture(
         source = Dca1000Source(path, profile, check_order=not (iq_order or lanes))
     if calibration is not None and not isinstance(calibration, ChannelCalibration):
         calibration = load_calibration(Path(calibration), profile.samples)
-    return Capture(source, profile, calibration)
+    return Capture(source, calibration)
 
 
 def _find_data(path: Path) -> Path:

@@ -39,21 +39,17 @@ def data_files(folder: Path) -> dict[int, dict[str, Path]]:
 
 class CascadeSource:
     def __init__(self, folder: Path, profile: Profile) -> None:
-        self.folder, self.profile = folder, profile
+        self.path, self.profile = folder, profile
         self.notes: list[str] = []
         self._frame_bytes = profile.frame_bytes // len(DEVICES)
         self._parts = self._find_parts()
         self._starts = np.cumsum([0, *(len(part.slots) for part in self._parts)])
         self._set_times()
-        self.notes.append(
-            "TI's own example skips the first frame of each data file, for no stated reason; "
-            f"here it is kept ({', '.join(f'frame {n}' for n in self._starts[:-1][:3])}"
-            f"{', ...' if len(self._parts) > 3 else ''})."
-        )
+        self.first_in_file = np.concatenate([part.slots[:, 0] == 0 for part in self._parts])
         self._check_samples()
 
     def _find_parts(self) -> list[_Part]:
-        files = data_files(self.folder)
+        files = data_files(self.path)
         parts, incomplete = [], []
         for number, paths in files.items():
             missing = [f"{d}_{number:04d}_data.bin" for d in DEVICES if d not in paths]
@@ -62,7 +58,7 @@ class CascadeSource:
                 parts.append(self._read_part(tuple(paths[device] for device in DEVICES)))
         if incomplete and not parts:
             raise InputError(
-                f"{self.folder} lacks {', '.join(incomplete)}. Every frame needs all four chips: "
+                f"{self.path} lacks {', '.join(incomplete)}. Every frame needs all four chips: "
                 "copy the missing files from the board."
             )
         if incomplete:
@@ -70,7 +66,7 @@ class CascadeSource:
         if not any(len(part.slots) for part in parts):
             sizes = [path.stat().st_size for paths in files.values() for path in paths.values()]
             raise InputError(
-                f"{self.folder} holds no whole frame: its smallest data file has {min(sizes):,} "
+                f"{self.path} holds no whole frame: its smallest data file has {min(sizes):,} "
                 f"bytes, and a frame of the config has {self._frame_bytes:,} for each chip. Check "
                 "the config; if the files are empty or all zeros, power-cycle the board."
             )
@@ -161,19 +157,18 @@ class CascadeSource:
         number = np.maximum.accumulate(number - frames) + frames
         self.frame_number = number - number[0]
         if dropped := int(self.frame_number[-1]) + 1 - len(frames):
-            gaps = int((np.diff(self.frame_number) > 1).sum())
-            self.notes.append(f"Dropped frames: {dropped}, in {gaps} gaps.")
+            self.notes.append(f"The board dropped {dropped} of {dropped + len(frames)} frames.")
 
     def _check_period(self, step_ns: Ints, period_ns: float) -> None:
         if (step_ns < 0).any():
             raise InputError(
-                f"The timestamps in {self.folder} go backwards: an index is damaged, or the "
+                f"The timestamps in {self.path} go backwards: an index is damaged, or the "
                 "folder mixes files of several captures. Copy it from the board again."
             )
         on_time = np.abs(step_ns - period_ns) < 0.2 * period_ns
         if len(step_ns) >= 4 and step_ns.any() and on_time.mean() < 0.1:
             raise InputError(
-                f"The config does not fit {self.folder}: its frames are "
+                f"The config does not fit {self.path}: its frames are "
                 f"{np.median(step_ns) / 1e6:.1f} ms apart, and the config's period is "
                 f"{period_ns / 1e6:.1f} ms. Give the config that this was recorded with."
             )
@@ -187,7 +182,11 @@ class CascadeSource:
         if self._parts[0].time_us is None:
             plausibility.check_loop_size(samples, loop, profile.samples, 4, str(path))
         signals = samples[:loop].reshape(-1, profile.samples, 4).swapaxes(1, 2)
-        self.notes += plausibility.mirror_notes(plausibility.range_power(signals))
+        if plausibility.leakage_is_mirrored(plausibility.range_power(signals)):
+            self.notes.append(
+                "A strong echo lies at the far end of the range span. If it is the leakage between "
+                f"the antennas, {plausibility.MIRRORED}: record with iqSwapSel = 0."
+            )
 
     def find_valid(self) -> Bools:
         return np.array(

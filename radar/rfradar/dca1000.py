@@ -46,7 +46,8 @@ class Dca1000Source:
         self._stream = ByteStream(part_files(path))
         self.notes = self._stream.notes
         self._loop_bytes = profile.frame_bytes // profile.loops
-        if self._loop_bytes % 8 and profile.lanes == 2 and not profile.real:
+        paired = profile.lanes == 2 and not profile.real and profile.word_order in ("iiqq", "qqii")
+        if paired and self._loop_bytes % 8:
             raise InputError(
                 f"A loop of {self._loop_bytes // 4} complex samples is not supported: two lanes "
                 "send samples in pairs. Record an even number of samples."
@@ -60,7 +61,7 @@ class Dca1000Source:
             raise InputError(f"{sizes}. Give the config that this was recorded with.")
         self.frame_number: Ints = np.arange(frames)
         self.device_time_ns: Ints | None = None
-        self.stamped = np.zeros(frames, bool)
+        self.stamped = self.first_in_file = np.zeros(frames, bool)
 
         # From the second frame on, since a radar's first can be unsettled.
         start = profile.frame_bytes if frames > plausibility.PROBE_LOOPS else 0
@@ -76,6 +77,9 @@ class Dca1000Source:
             raise InputError(f"{error} ({sizes}.)") from error
         if check_order:
             self._check_order(words)
+        if profile.board_assumed:
+            signals = to_complex(dca1000_frames(words, profile)).swapaxes(2, 3)
+            self.profile = replace(profile, board=plausibility.likeliest_board(signals, profile))
         if rest:
             self.notes.append(
                 f"{sizes}. The truncated last frame, {rest:,} bytes, is left out. If the "

@@ -20,7 +20,7 @@ MAX_CELLS = 1_000_000  # 2 GB of weights for a cascade; the default grid has 32,
 OVERSAMPLING = 3
 _TOLERANCE = 10 ** (-46 / 20)  # of the interpolation between range bins
 _TABLE_STEPS = 1024  # tabulated interpolation weights per oversampled bin
-_BATCH_CELLS = 1 << 20
+_BATCH_CELLS = 1 << 21
 _BLOCK_CELLS = 4096
 
 
@@ -96,7 +96,7 @@ class Imager:
         self.window = (
             hann(profile.samples) if window else np.full(profile.samples, 1 / profile.samples)
         )
-        self.batch = int(np.clip(_BATCH_CELLS // math.prod(self.shape), 4, 32))  # frames at once
+        self.batch = int(np.clip(_BATCH_CELLS // math.prod(self.shape), 4, 64))  # frames at once
         self._gain = profile.channel_gain[self.channels].astype(np.complex64)[:, None]
         self._prepare()
 
@@ -127,23 +127,28 @@ class Imager:
     def focus(self, signals: Complexes, out: Complexes | None = None) -> Complexes:
         """complex64 [frame, depth, across] of ideal `channels` [frame, channel, sample]."""
         frames, channels, samples = signals.shape
-        padded = np.zeros((frames, channels, self._fft_length), np.complex64)
-        np.multiply(signals, self._window32, out=padded[..., :samples], casting="same_kind")
-        spectrum = scipy.fft.fft(padded, overwrite_x=True)
+        # Buffers of one frame stay in the processor's cache; only the products want a batch.
+        padded = np.empty((self._fft_length, channels), np.complex64)
         bins = np.empty((frames, len(self._bins), channels), np.complex64)
-        np.multiply(spectrum.take(self._bins, 2).swapaxes(1, 2), self._centring, out=bins)
-        flat = bins.reshape(frames, -1)
-        by_ring = np.empty((frames, len(self._weights) + 1), np.complex64)
-        by_ring[:, -1] = 0  # for the cells out of range
-        width = self._weights.shape[1]
+        for signal, wanted in zip(signals, bins, strict=True):
+            np.multiply(signal.T, self._window32, out=padded[:samples], casting="same_kind")
+            padded[samples:] = 0
+            spectrum = scipy.fft.fft(padded, axis=0, overwrite_x=True)
+            np.multiply(spectrum[self._bins], self._centring, out=wanted)
+        out = np.empty((frames, *self.shape), np.complex64) if out is None else out
+        flat, by_ring = bins.reshape(frames, -1), out.reshape(frames, -1)
+        inside, width = self._weights.shape
         for first_bin, start, stop in self._rings:
             taps = flat[:, first_bin * channels : first_bin * channels + width]
             np.matmul(taps, self._weights[start:stop].T, out=by_ring[:, start:stop])
-        return by_ring.take(self._place, axis=1, out=out, mode="clip")
+        by_ring[:, inside:] = 0
+        for image in out:
+            image[...] = image.take(self._place, mode="clip")
+        return out
 
     def _prepare(self) -> None:
         profile = self.profile
-        self._window32 = self.window.astype(np.complex64)
+        self._window32 = self.window.astype(np.complex64)[:, None]
         self._fft_length = scipy.fft.next_fast_len(OVERSAMPLING * profile.samples)
         step_m = profile.range_bin_m * profile.samples / self._fft_length
         depth_m, across_m = (

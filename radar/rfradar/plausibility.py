@@ -1,12 +1,17 @@
 """Raw files name neither their waveform nor their word order; these checks ask the samples."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rfcore.arrays import Complexes, Floats
 from rfcore.errors import InputError
+from rfradar.profile import Profile
 from rfradar.windows import hann
 
 PROBE_LOOPS = 8
+# Boards whose config files can be the same.
+_LOOKALIKES = (("iwr6843isk", "iwr6843ods", "iwr6843aop"), ("xwr1642boost", "xwr1843boost"))
 MIRRORED = "I and Q are probably exchanged, which mirrors range, velocity and angle"
 
 
@@ -66,3 +71,27 @@ def mirror_notes(power: Floats) -> list[str]:
         f"{far / (near + far):.0%} of the echo lies in the far half of the range span. Unless the "
         f"scene is like that, {MIRRORED}: check the I/Q order."
     ]
+
+
+def likeliest_board(signals: Complexes, profile: Profile) -> str:
+    """The profile's board, unless signals [loop, chirp, rx, sample] clearly fit a lookalike's.
+
+    On the right antenna layout, a strong echo is a plane wave from some direction.
+    """
+    names = next((names for names in _LOOKALIKES if profile.board in names), ())
+    if not names or (max(profile.transmitters) > 1 and "xwr1642boost" in names):
+        return profile.board
+    spectrum = np.fft.fft(signals[0] * hann(profile.samples)).reshape(-1, profile.samples)
+    echoes = spectrum[:, min(6, profile.range_bins // 2) : profile.range_bins]  # past the leakage
+    across, up = np.meshgrid(np.linspace(-0.9, 0.9, 37), np.linspace(-0.5, 0.5, 11))
+    directions = np.stack([across.ravel(), 0 * up.ravel(), up.ravel()])
+
+    def fit(name: str) -> float:
+        board = replace(profile, board=name)
+        virtual_m = (board.tx_position_m[:, None] + board.rx_position_m).reshape(-1, 3)
+        steering = np.exp(2j * np.pi * virtual_m @ directions / profile.wavelength_m)
+        beams = np.abs((steering * board.channel_gain.reshape(-1, 1)).T @ echoes) ** 2
+        return beams.max(axis=0).sum() / max(len(echoes) * np.sum(np.abs(echoes) ** 2), 1e-30)
+
+    best = max(names, key=fit)
+    return best if fit(best) > max(0.7, 1.15 * fit(profile.board)) else profile.board

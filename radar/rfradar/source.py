@@ -7,12 +7,16 @@ import numpy as np
 
 from rfcore.arrays import Bools, Complexes, Ints
 from rfcore.errors import InputError
+from rfradar.profile import Profile
 
 
 class Source(Protocol):
+    path: Path
+    profile: Profile
     frame_number: Ints  # [frame]
     device_time_ns: Ints | None  # [frame]
     stamped: Bools  # [frame]
+    first_in_file: Bools  # [frame]
     notes: list[str]
 
     def read(self, frame: int, loops: range, out: Ints) -> None:

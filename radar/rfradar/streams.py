@@ -39,6 +39,8 @@ def heatmap_batches(
     times; `frames` defaults to all of `differenceable_frames`. With `keep_static` nothing is
     subtracted, and with `background` that empty room is. Several `loops` are averaged in power.
     """
+    if keep_static and background is not None:
+        raise InputError("--keep-static subtracts nothing, and --background a room. Give one.")
     differenced = not keep_static and background is None
     allowed = differenceable_frames(capture) if differenced else np.flatnonzero(capture.valid)
     frames = _chosen(frames, allowed)
@@ -151,6 +153,8 @@ class _Signals:
 
 def _empty_room(background: Capture, capture: Capture, imager: Imager) -> Complexes:
     """[channel, sample]: the mean echo of a take with nobody in it."""
+    if _waveform(background.profile) != _waveform(capture.profile):
+        raise InputError("The empty room has another waveform. Record it with the take's config.")
     if (background.correction is None) != (capture.correction is None):
         raise InputError("Open the take and its empty room with the same calibration.")
     valid = np.flatnonzero(background.valid)

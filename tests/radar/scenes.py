@@ -105,3 +105,73 @@ def real_cascade_frame(data):
 def peak(heatmap, depth_m, across_m):
     row, column = np.unravel_index(np.abs(heatmap).argmax(), heatmap.shape)
     return np.array([across_m[column], depth_m[row]])
+
+
+def random_targets(rng, count):
+    range_m, angle = rng.uniform(0.5, 8, count), rng.uniform(-1.3, 1.3, count)
+    amplitude = rng.uniform(0.1, 1, count) * np.exp(2j * np.pi * rng.random(count))
+    return list(zip(range_m * np.sin(angle), range_m * np.cos(angle), amplitude, strict=True))
+
+
+# Range and TI's direction cosine, which is minus ours and assumes 76.8 GHz.
+REAL_REFLECTORS = ((2.67, -0.475), (4.51, -0.315), (6.52, 0.165), (5.02, 0.0))
+
+
+def real_position_m(range_m, u):
+    sine = -u * 76.8 / 78.74
+    return range_m * np.array([sine, np.sqrt(1 - sine**2)])
+
+
+def real_capture(data, folder, frames=1):
+    """The real frame as a capture folder with its config."""
+    raw = np.tile(real_cascade_frame(data), (frames, 1, 1, 1, 1, 1))
+    write_part(folder, raw, range(0, 100_000 * frames, 100_000))
+    text = (data / "radar/mmwave-cli/short-range-cfg.toml").read_text()
+    text = text.replace("79.0327", "78.96").replace("numLoops = 16", "numLoops = 1")
+    (folder / "config.toml").write_text(text)
+    return folder
+
+
+def real_coherence(data, folder, calibrated=True, search_m=0.0):
+    """For each off-axis reflector: the focused peak over what channels all in phase would give.
+
+    The peak is sought in angle at the reflector's stated range bin, or `search_m` around it.
+    """
+    calibration = data / REAL_CASCADE / "calibration.mat" if calibrated else None
+    capture = rfradar.open_capture(real_capture(data, folder / "real"), calibration=calibration)
+    frames, profile, found = capture[:1], capture.profile, []
+    for range_m, u in REAL_REFLECTORS[:3]:
+        bin_m = round(range_m / profile.range_bin_m) * profile.range_bin_m
+        across_m, depth_m = np.transpose(
+            [
+                real_position_m(bin_m + further_m, u + aside)
+                for further_m in np.unique(np.linspace(-search_m, search_m, 7))
+                for aside in np.linspace(-0.01, 0.01, 21)
+            ]
+        )
+        imager = rfradar.Imager(profile, depth_m=depth_m, across_m=across_m)
+        focused = np.abs(np.diagonal(imager(frames)[0]))
+        best = [depth_m[focused.argmax()]], [across_m[focused.argmax()]]
+        alone = [
+            direct_sum(profile, frames[0, 0], ([chirp], [rx]), imager.window, *best)
+            for chirp, rx in zip(*imager.channels, strict=True)
+        ]
+        found.append(focused.max() / np.abs(alone).mean())
+    return found
+
+
+def openradar_capture(data, folder, name="simple_frame_1", order="iiqq"):
+    """One of OpenRadar's real frames as a DCA1000 file, and a config for I-first words."""
+    stored = np.load(data / f"radar/OpenRadar/{name}.npy")
+    parts = (part.astype(np.uint16).view(np.int16) for part in (stored.real, stored.imag))
+    signals = next(parts) + 1j * next(parts)
+    (folder / "adc_data.bin").write_bytes(two_lane_bytes(signals, order))
+    # A single channel of the two transmitters is kept in the simple frame, so idle time doubles.
+    rx, idle_us, last = (1, 122, 0) if signals.ndim == 2 else (15, 30, 1)
+    (folder / "radar.cfg").write_text(
+        f"channelCfg {rx} 5 0\nadcCfg 2 1\nadcbufCfg -1 0 0 1 1\n"
+        f"profileCfg 0 77.4201 {idle_us} 7 62 0 0 60 1 128 2500 0 0 30\n"
+        "chirpCfg 0 0 0 0 0 0 0 1\nchirpCfg 1 1 0 0 0 0 0 4\n"
+        f"frameCfg 0 {last} 128 0 100 1 0\n"
+    )
+    return folder / "adc_data.bin"
