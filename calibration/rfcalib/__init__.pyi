@@ -21,3 +21,10 @@ from .poses.takes import has_fresh_poses as has_fresh_poses
 from .poses.takes import poses_fingerprint as poses_fingerprint
 from .poses.takes import poses_path as poses_path
 from .poses.trc import write_trc as write_trc
+from .cameras.board import Board as Board
+from .cameras.calibration import CameraCalibration as CameraCalibration
+from .cameras.folder import calibrate_folder as calibrate_folder
+from .cameras.relocation import relocate_camera as relocate_camera
+from .cameras.study import calibrate_study as calibrate_study
+from .cameras.study import cameras_fingerprint as cameras_fingerprint
+from .cameras.study import ensure_cameras as ensure_cameras
