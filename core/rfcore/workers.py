@@ -9,12 +9,23 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+_limits: list[int] = []
+
 
 def cores() -> int:
     """The cores this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([own or 1, *_limits])
+
+
+@contextmanager
+def only_cores(count: int) -> Iterator[None]:
+    """Cap `cores`, in a process that is one of several sharing the machine."""
+    _limits.append(count)
+    try:
+        yield
+    finally:
+        _limits.remove(count)
 
 
 @contextmanager
