@@ -64,7 +64,7 @@ def listening(keys: Keys, host: str, port: int) -> Iterator[tuple[zmq.Socket, in
         guard = ThreadAuthenticator(context)
         guard.start()
         try:
-            guard.configure_curve_callback("*", OnlyCoordinator)
+            guard.configure_curve_callback("rfrig", OnlyCoordinator)
             with context.socket(zmq.REP) as server:
                 server.curve_server, server.curve_secretkey = True, keys.node_secret
                 server.zap_domain, server.maxmsgsize = b"rfrig", MAX_MESSAGE_BYTES
