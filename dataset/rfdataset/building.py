@@ -15,7 +15,7 @@ from rfcore.errors import InputError, RigError
 from rfdataset.assembly import Assembly, BuildReport, assembling
 from rfdataset.layout import LAGS, SAMPLE_PERIOD_NS, Grid
 from rfdataset.preprocessing import DECIBEL_REFERENCE
-from rfdataset.recorded import carried_over, poses_file, take_samples
+from rfdataset.recorded import carried_over, take_samples
 from rfdataset.samples import TakeSamples
 from rfdataset.split_plan import SplitRules
 from rfdataset.store import RowFormat
@@ -52,8 +52,8 @@ def build(
     if not takes and not output.exists():
         step = "Run `rfcapture record --scene NAME` first."
         raise InputError("\n".join([f"The study has no take of a person. {step}", *catalog.notes]))
-    if not study.takes(board=True):  # refuse before anything is written, if there is no calibration
-        _calibrate(study, takes)
+    if not any(take.is_board for take in catalog.takes):
+        _refuse_video_without_board(study, takes)
     with assembling(output, "a study", Workers(workers, scheduler), announce) as assembly:
         plan = assembly.stored_plan(study.root / SPLITS_FILE, resplit)
         rules.over(plan.rules)  # a typo should not wait for the poses
@@ -64,13 +64,23 @@ def build(
         assembly.report.notes += rfcapture.Catalog(pending=catalog.pending).notes
         present = {take.id for take in takes}
         samples = _carried(assembly, study, catalog, present, grid)
-        _calibrate(study, takes)  # here, with all cores, rather than in the first job to need it
         samples += _labelled(assembly, study, takes, grid)
         samples.sort(key=lambda take: (take.record["recorded"]["recorded_ns"], take.id))
         assembly.run(
             _without_copies(assembly.report, samples), grid, DECIBEL_REFERENCE, plan, rules
         )
     return assembly.report
+
+
+def _refuse_video_without_board(study: rfcapture.Study, takes: Sequence[rfcapture.Take]) -> None:
+    """A study with video and no board take is refused before anything is written."""
+    for take in takes:
+        try:
+            filmed = bool(take.cameras)
+        except (RigError, OSError):
+            continue  # it is named later
+        if filmed:
+            rfcalib.poses_fingerprint(study, take)
 
 
 def _state_size(assembly: Assembly, takes: Sequence[rfcapture.Take], grid: Grid) -> dict[str, str]:
@@ -102,18 +112,23 @@ def _estimated_bytes(take: rfcapture.Take, grid: Grid) -> float:
     return size
 
 
-def _calibrate(study: rfcapture.Study, takes: Sequence[rfcapture.Take]) -> None:
-    """Raise only if no take can be used. Otherwise each take's own job names its fault."""
-    refusals = []
+def _ready_to_label(
+    study: rfcapture.Study, takes: Sequence[rfcapture.Take], failed: dict[str, str]
+) -> list[rfcapture.Take]:
+    """The takes whose poses are missing or stale, their cameras calibrated once for all."""
+    ready: list[rfcapture.Take] = []
+    refusals: dict[str, str] = {}
     for take in takes:
+        calibration = ""
         try:
-            if take.cameras and not poses_file(study, take).exists():
+            if take.cameras and not rfcalib.has_fresh_poses(study, take):
+                if (calibration := rfcalib.cameras_fingerprint(study, take)) in refusals:
+                    raise InputError(refusals[calibration])
                 rfcalib.ensure_cameras(study, take)
-            return
-        except InputError as error:
-            refusals.append(error)
-    if refusals:
-        raise refusals[0]
+                ready.append(take)
+        except (RigError, OSError) as error:
+            failed[take.id] = refusals[calibration] = str(error)
+    return ready
 
 
 @dataclass(frozen=True)
@@ -143,7 +158,7 @@ def _labelled(
 ) -> list[TakeSamples]:
     # Poses come first for all, since placing a scene's radars may need those of any of its takes.
     failed, jobs = assembly.report.failed, [_TakeJob(study, take, grid) for take in takes]
-    filmed = [job for job in jobs if job.take.cameras]
+    filmed = [_TakeJob(study, take, grid) for take in _ready_to_label(study, takes, failed)]
     causes = assembly.workers.map(_label, filmed, "Poses")
     failed |= {job.take.id: cause for job, cause in zip(filmed, causes, strict=True) if cause}
     jobs = [job for job in jobs if job.take.id not in failed]

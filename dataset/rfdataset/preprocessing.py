@@ -12,6 +12,7 @@ import numpy as np
 import rfradar
 import rfsync
 from rfcore.arrays import Bools, Floats, Ints
+from rfcore.workers import only_cores
 from rfdataset.layout import LAGS, SAMPLE_PERIOD_NS, Grid, to_decibels
 
 DECIBEL_REFERENCE = "an amplitude of one ADC count"
@@ -108,17 +109,35 @@ def sample_heatmaps(
     capture: rfradar.Capture, frames: Ints, grid: Grid, mirrored: bool = False
 ) -> Iterator[Floats]:
     """Yield float16 dB [lag, depth, across] for each row of `Pairing.frames`."""
-    if not len(frames):
-        return
-    needed = np.unique(frames)  # a slow radar's frame serves several samples
-    batches = rfradar.heatmap_batches(capture, _imager(capture.profile, grid, mirrored), needed)
+    imager, usable = (
+        _imager(capture.profile, grid, mirrored),
+        rfradar.differenceable_frames(capture),
+    )
     ready: dict[int, Floats] = {}
     for lags in frames.tolist():
-        while lags[-1] not in ready:
-            ready = {frame: heatmap for frame, heatmap in ready.items() if frame >= lags[0]}
-            batch, magnitudes = next(batches)
-            ready |= zip(batch.tolist(), map(to_decibels, magnitudes), strict=True)
+        for frame in lags:
+            if frame not in ready:
+                ready = {kept: heatmap for kept, heatmap in ready.items() if kept >= lags[0]}
+                ready |= _block(capture, imager, usable, frame)
         yield np.stack([ready[frame] for frame in lags])
+
+
+def _block(
+    capture: rfradar.Capture, imager: rfradar.Imager, usable: Ints, frame: int
+) -> dict[int, Floats]:
+    """The heatmaps of the fixed block of frames that holds this one.
+
+    The last bit of a matrix product depends on the shape of its batch. With fixed batches, a
+    resumed or extended build gives the same bytes as a fresh one.
+    """
+    first = frame - frame % imager.batch
+    frames = usable[slice(*np.searchsorted(usable, [first, first + imager.batch]))]
+    with only_cores(1):
+        return {
+            number: to_decibels(magnitude)
+            for numbers, batch in rfradar.heatmap_batches(capture, imager, frames)
+            for number, magnitude in zip(numbers.tolist(), batch, strict=True)
+        }
 
 
 def range_doppler_rows(capture: rfradar.Capture, frames: Ints) -> Iterator[Floats]:

@@ -30,10 +30,6 @@ _CAMERA_FIELDS = ("name", "size", "matrix", "distortions", "fisheye")
 _SAME_TIME_NS = 1000
 
 
-def poses_file(study: rfcapture.Study, take: rfcapture.Take) -> Path:
-    return study.poses_dir / f"{take.id}.npz"
-
-
 def take_samples(study: rfcapture.Study, take: rfcapture.Take, grid: Grid) -> TakeSamples:
     """Computes the take's poses and radar placement if they are missing or stale."""
     if not take.radars:
@@ -41,7 +37,7 @@ def take_samples(study: rfcapture.Study, take: rfcapture.Take, grid: Grid) -> Ta
             "it has no radar frames. Attach some with `rfcapture import`, or exclude it."
         )
     record = new_record(take.id, take.scene, raw=take.fingerprint) | _description(take)
-    labelled = bool(take.cameras) or poses_file(study, take).exists()
+    labelled = bool(take.cameras) or rfcalib.poses_path(study, take).exists()
     poses = rfcalib.ensure_poses(study, take) if labelled else None
     placement = _placement(study, take, labelled, record["notes"])
     placed = placement.radars if placement else {}

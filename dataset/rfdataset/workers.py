@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from rfcore.errors import InputError, RigError, import_extra
 from rfcore.progress import track
+from rfcore.workers import cores, only_cores
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -25,7 +28,7 @@ class Workers(ExitStack):
 
     def __init__(self, count: int | None = None, scheduler: str | None = None) -> None:
         super().__init__()
-        self._count, self._scheduler = count, scheduler
+        self._count, self._scheduler = count or cores(), scheduler
         self._executor: Any = None
 
     def map(
@@ -34,8 +37,8 @@ class Workers(ExitStack):
         """The result of each job. Jobs may be run twice on a cluster, so they must not mind."""
         if self._scheduler and jobs:
             finished = self._on_cluster(function, jobs)
-        elif len(jobs) <= 1 or self._count == 1:
-            finished = enumerate(map(function, jobs))
+        elif min(len(jobs), self._count) <= 1:
+            finished = enumerate(_Call(function, job, cores())() for job in jobs)
         else:
             finished = self._on_cores(function, jobs)
         # One job draws its own bar, which says more.
@@ -47,13 +50,15 @@ class Workers(ExitStack):
 
         if self._executor is None:
             self._executor = loky.ProcessPoolExecutor(
-                self._count or loky.cpu_count(),
+                self._count,
                 initializer=_end_with,
                 initargs=(os.getpid(),),
                 env=dict.fromkeys(_THREAD_SETTINGS, "1"),
             )
             self.push(lambda failure, *_: self._executor.shutdown(kill_workers=bool(failure)))
-        futures = {self._executor.submit(function, job): index for index, job in enumerate(jobs)}
+        share = max(1, cores() // min(len(jobs), self._count))
+        calls = (_Call(function, job, share) for job in jobs)
+        futures = {self._executor.submit(call): index for index, call in enumerate(calls)}
         try:
             for future in concurrent.futures.as_completed(futures):
                 yield futures[future], future.result()
@@ -74,7 +79,7 @@ class Workers(ExitStack):
                     "Start one with `dask scheduler`, or leave out --scheduler."
                 ) from error
             self._executor = self.enter_context(client)
-        futures = [self._executor.submit(_Call(function, job), pure=False) for job in jobs]
+        futures = [self._executor.submit(_Call(function, job, 1), pure=False) for job in jobs]
         position = {future.key: index for index, future in enumerate(futures)}
         try:
             for future in distributed.as_completed(futures, loop=self._executor.loop):
@@ -84,13 +89,14 @@ class Workers(ExitStack):
 
 
 class _Call:
-    """Hides a job from Dask, which would otherwise walk through it in search of futures."""
+    """A job with its share of the cores. Dask would walk through a dataclass or a partial."""
 
-    def __init__(self, function: Callable[[Any], Any], job: Any) -> None:
-        self.function, self.job = function, job
+    def __init__(self, function: Callable[[Any], Any], job: Any, share: int) -> None:
+        self.function, self.job, self.share = function, job, share
 
     def __call__(self) -> Any:
-        return self.function(self.job)
+        with only_cores(self.share), threadpool_limits(1):
+            return self.function(self.job)
 
 
 def _end_with(builder: int) -> None:

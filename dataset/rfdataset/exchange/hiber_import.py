@@ -82,7 +82,14 @@ def _take(take_id: str, category: Path, group: str) -> TakeSamples:
     record = new_record(take_id, f"env{match[1]}", tags=[tag])
     record["simulated"] = (category.parent / hiber.SIMULATED_MARK).exists()
     folders = {radar: hiber.heatmap_folder(category, radar, group) for radar in hiber.RADARS}
-    count = len(list(folders["horizontal"].glob("[0-9]*.npy")))
+    files = {radar: sorted(folder.glob("[0-9]*.npy")) for radar, folder in folders.items()}
+    count = max(1, *map(len, files.values()))
+    for radar, found in files.items():
+        if [file.name for file in found] != [f"{number:04d}.npy" for number in range(count)]:
+            raise InputError(
+                f"{folders[radar]} has {len(found)} heatmaps; 0000.npy to {count - 1:04d}.npy "
+                "are needed, with none missing."
+            )
     if tag == "dark":
         labels = unknown_labels(count)
     else:
@@ -92,18 +99,12 @@ def _take(take_id: str, category: Path, group: str) -> TakeSamples:
     take = evenly_timed(record, labels, list(hiber.RADARS))
     for (radar, folder), axis in zip(folders.items(), ([1, 0, 0], [0, 0, 1]), strict=True):
         record["radars"][radar] |= {"position_m": [0, 0, hiber.RADAR_HEIGHT_M], "axis": axis}
-        files = sorted(folder.glob("[0-9]*.npy"))
-        if not count or [file.name for file in files] != [f"{n:04d}.npy" for n in range(count)]:
-            raise InputError(
-                f"{folder} has {len(files)} heatmaps; 0000.npy to {max(1, count) - 1:04d}.npy "
-                "are needed, with none missing."
-            )
-        first = _maps(files[0])
+        first = _maps(files[radar][0])
         if 0 < np.median(np.abs(first)) < 10 ** (FLOOR_DB / 20):
-            raise InputError(f"most of {files[0]} is under {FLOOR_DB:g} dB. Scale the files up.")
+            raise InputError(f"most of {files[radar][0]} is under {FLOOR_DB:g} dB. Scale it up.")
         if first.min() < 0:
             record["notes"].append(f"{radar} heatmaps hold negative values; the sign is dropped.")
-        stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, files)]
+        stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, files[radar])]
         source = _Heatmaps(folder, radar, environment)
         take.offer(heatmap_path(radar), (LAGS, *hiber.GRID.shape), source, take_id, stamps)
     return take
