@@ -24,6 +24,10 @@ DEFAULT_DICTIONARY = "4X4_1000"  # the smaller 4X4 dictionaries are its first ma
 DEFAULT_MARKER_SHARE = 0.75
 MAX_SIDE = 40
 METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
+DESCRIBE_IT = (
+    "Describe the board: either --charuco 8x11 (squares, columns first) or --chessboard 9x6 "
+    "(inner corners), and --square 24mm."
+)
 
 
 @dataclass(frozen=True)
@@ -139,10 +143,7 @@ def parse_board(
 ) -> Board:
     """The board that the commands' options describe."""
     if bool(charuco) == bool(chessboard) or not square:
-        raise InputError(
-            "Describe the board: either --charuco 8x11 (squares, columns first) or "
-            "--chessboard 9x6 (inner corners), and --square 24mm."
-        )
+        raise InputError(DESCRIBE_IT)
     match = re.fullmatch(
         r"\s*(\d{1,6})\s*[x×*,]\s*(\d{1,6})\s*", str(charuco or chessboard).lower()
     )

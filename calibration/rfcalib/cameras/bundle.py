@@ -31,6 +31,7 @@ _CAUCHY_SIGMAS = 3.0
 _MEDIAN_SIGMAS = 1.1774  # the median length of a two-dimensional normal error
 _LEAST_NOISE_PX = 0.02
 _INSTANT_S = 1e-3
+_JITTER_RANGE_S = 3e-4, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,9 @@ class Estimate:
     fisheye: Bools  # [camera]
     board_rotation: Floats  # [node, 3, 3] world from board
     board_position_m: Floats  # [node, xyz]
+    # Webcams stamp each frame with an error of its own. Both are None where that is not modelled.
+    delay_s: Floats | None = None  # [view]
+    jitter_s: Floats | None = None  # [camera], the delays' deviation
 
     def stepped(self, cameras: Floats, nodes: Floats) -> Estimate:
         turn = rotation_matrices(cameras[:, :3])
@@ -94,6 +98,8 @@ class Projection:
         terms = estimate.terms[views.camera]
         self.camera_rotation = estimate.rotation[views.camera]
         time_s = views.time_s + terms[:, OFFSET] + terms[:, READOUT] * views.rows[0]
+        if estimate.delay_s is not None:
+            time_s += estimate.delay_s
         self.first, self.weight = views.timeline.weights(time_s)
         nodes = estimate.board_rotation, estimate.board_position_m
         rotation, position = blend(*nodes, self.first, self.weight)
@@ -129,9 +135,12 @@ class Projection:
             noise[camera] = np.sqrt(np.median(self.error2[own][self.views.seen[own]]))
         return np.maximum(noise / _MEDIAN_SIGMAS, _LEAST_NOISE_PX)
 
-    def cost(self, noise_px: Floats, prior: Prior) -> float:
-        scale2 = (_CAUCHY_SIGMAS * noise_px[self.views.camera, None]) ** 2
+    def cost(self, scales: Projection, prior: Prior) -> float:
+        """By the noise and jitter of `scales`, so that two estimates can be compared."""
+        scale2 = (_CAUCHY_SIGMAS * scales.noise_px[self.views.camera, None]) ** 2
         unlikely = (prior.weight * (self.estimate.terms - prior.mean) ** 2).sum()
+        if (jitter_s := scales.estimate.jitter_s) is not None:
+            unlikely += ((self.estimate.delay_s / jitter_s[self.views.camera]) ** 2).sum()
         return float(_CAUCHY_SIGMAS**2 * np.log1p(self.error2 / scale2).sum() + unlikely)
 
     def view_systems(self) -> Floats:
@@ -176,6 +185,13 @@ class NormalEquations:
         self.projection, self.prior = projection, prior
         views, estimate = projection.views, projection.estimate
         systems = projection.view_systems()
+        if estimate.delay_s is not None and estimate.jitter_s is not None:
+            # A view's delay acts as its camera's offset does, and is eliminated on the spot.
+            stiffness = estimate.jitter_s[views.camera] ** -2
+            link = systems[:, OFFSET].copy()
+            link[:, -1] += stiffness * estimate.delay_s
+            self.delay_response = link / (link[:, OFFSET] + stiffness)[:, None]
+            systems -= link[:, :, None] * self.delay_response[:, None]
         span = 6 * views.timeline.order
         self.nodes = len(estimate.board_rotation)
         self.sizes = size, length = prior.sigma.size, 6 * self.nodes + span
@@ -217,8 +233,18 @@ class NormalEquations:
         free = np.linalg.solve(matrix, self.coupling.T @ alone - self.camera_gradient)
         cameras = np.zeros(self.prior.sigma.size)
         cameras[self.free] = free
-        nodes = -(alone + response @ free)[: 6 * self.nodes]
-        return self.projection.estimate.stepped(cameras.reshape(-1, WIDTH), nodes.reshape(-1, 6))
+        nodes = -(alone + response @ free)
+        estimate = self.projection.estimate.stepped(
+            cameras.reshape(-1, WIDTH), nodes.reshape(-1, 6)[: self.nodes]
+        )
+        if estimate.delay_s is None:
+            return estimate
+        others = np.column_stack([cameras[self.own], nodes[self.shared], np.ones(len(self.own))])
+        delay_s = estimate.delay_s - (self.delay_response * others).sum(axis=1)
+        camera = self.projection.views.camera
+        determined = np.bincount(camera, self.delay_response[:, OFFSET]) + 1e-9
+        jitter_s = np.sqrt(np.bincount(camera, delay_s**2) / determined)
+        return replace(estimate, delay_s=delay_s, jitter_s=np.clip(jitter_s, *_JITTER_RANGE_S))
 
     def covariances(self) -> Floats:
         """Two estimates [2, parameter, parameter] of the cameras' covariance.
@@ -242,10 +268,10 @@ def adjust(
     current, damping = Projection(views, start), 1e-4
     for _ in range(steps):
         equations = NormalEquations(current, prior)
-        cost = current.cost(current.noise_px, prior)
+        cost = current.cost(current, prior)
         for _ in range(8):
             trial = Projection(views, equations.step(damping))
-            gain = cost - trial.cost(current.noise_px, prior)
+            gain = cost - trial.cost(current, prior)
             if gain > 0:
                 break
             damping = max(damping * 10, 1e-6)

@@ -1,7 +1,7 @@
 """Calibration files: anipose's layout is written; four other tools' files are read as well."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +9,18 @@ import cv2
 import numpy as np
 import tomli_w
 
+from rfcalib.cameras.board import METRES_PER
 from rfcalib.cameras.camera import Camera, natural_order
 from rfcore.arrays import Floats
 from rfcore.errors import InputError
 from rfcore.files import check_version, write_text
 from rfcore.rigid import Rigid
-from rfcore.text import read_text, read_toml
+from rfcore.text import read_toml
 
 FORMAT_VERSION = 1
 # No file format records its unit. Rigs are 2 cm to 30 m across, so millimetres show.
 WIDEST_RIG_M = 30.0
+WIDEST_STATED_RIG_M = 200.0  # when the file states its unit
 NARROWEST_RIG_M = 0.02
 
 Table = Mapping[str, Any]
@@ -54,13 +56,13 @@ def load_cameras(path: Path | str, *, lenses_only: bool = False) -> tuple[Camera
     metadata: Table = {}
     if path.suffix.lower() == ".toml":
         content = read_toml(path)
-        metadata = content.get("metadata", {})
+        metadata = content["metadata"] if isinstance(content.get("metadata"), dict) else {}
         check_version(path, metadata.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
-        tables = _toml_tables(content)
+        tables = list(_toml_tables(content))
     elif path.suffix.lower() in (".yml", ".yaml", ".xml"):
         from rfcalib.cameras.foreign import foreign_tables
 
-        tables = foreign_tables(path, read_text(path))
+        tables = foreign_tables(path)
     else:
         raise InputError(f"{path} is not a calibration: a .toml, .yaml or .xml file is needed.")
     cameras = [_camera(path, table, lenses_only) for table in tables]
@@ -70,8 +72,7 @@ def load_cameras(path: Path | str, *, lenses_only: bool = False) -> tuple[Camera
             "each, as `rfcalib cameras` writes."
         )
     if not lenses_only:
-        _check_unit(path, cameras, metadata.get("unit"))
-        cameras = [_in_metres(camera, metadata.get("unit", "m"), path) for camera in cameras]
+        cameras = _in_metres(path, cameras, metadata)
     return tuple(sorted(cameras, key=lambda camera: natural_order(camera.name)))
 
 
@@ -124,30 +125,28 @@ def _camera(path: Path, table: Table, lenses_only: bool) -> Camera:
     return Camera(name, (width, height), matrix, distortions, fisheye, pose)
 
 
-_METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001}
-
-
-def _check_unit(path: Path, cameras: Sequence[Camera], unit: object) -> None:
-    centres = np.array([camera.centre_m for camera in cameras]) * _METRES_PER.get(str(unit), 1.0)
-    span = np.linalg.norm(centres[:, None] - centres, axis=-1).max()
-    if len(cameras) > 1 and not NARROWEST_RIG_M <= span <= WIDEST_RIG_M * (3 if unit else 1):
-        advice = (
-            'add unit = "mm" (or "cm", or "m" for so large a rig) under [metadata] in the file'
-            if span > NARROWEST_RIG_M and re.fullmatch(r"(?i)\.toml", path.suffix)
-            else "calibrate their positions with `rfcalib cameras`, giving the square's true size"
-        )
+def _in_metres(path: Path, cameras: Sequence[Camera], metadata: Table) -> list[Camera]:
+    if (unit := str(metadata.get("unit", "m")).strip().lower()) not in METRES_PER:
+        raise InputError(f'{path}: `unit` under [metadata] is "{unit}"; use "m", "cm" or "mm".')
+    scaled = []
+    for camera in cameras:
+        pose = camera.camera_from_world
+        pose = Rigid(pose.rotation, pose.translation_m * METRES_PER[unit])
+        scaled.append(replace(camera, camera_from_world=pose))
+    centres_m = np.array([camera.centre_m for camera in scaled])
+    span_m = np.linalg.norm(centres_m[:, None] - centres_m, axis=-1).max()
+    if metadata.get("world") == "none" or (len(cameras) > 1 and span_m == 0):
         raise InputError(
-            f"The cameras of {path} would be up to {span:,.3f} m apart; {NARROWEST_RIG_M} to "
-            f"{WIDEST_RIG_M:.0f} m is expected, so its lengths are probably in another unit, "
-            f"such as mm. To go on, {advice}."
+            f"{path} holds lenses, but not where the cameras stand. Run `rfcalib cameras FOLDER "
+            "--lenses` with it on a recording in which they see the board together."
         )
-
-
-def _in_metres(camera: Camera, unit: object, path: Path) -> Camera:
-    from dataclasses import replace
-
-    if str(unit) not in _METRES_PER:
-        raise InputError(f'{path}: `unit` under [metadata] is {unit!r}; use "m", "cm" or "mm".')
-    pose = camera.camera_from_world
-    scaled = Rigid(pose.rotation, pose.translation_m * _METRES_PER[str(unit)])
-    return replace(camera, camera_from_world=scaled)
+    widest_m = WIDEST_STATED_RIG_M if "unit" in metadata else WIDEST_RIG_M
+    if len(cameras) > 1 and not NARROWEST_RIG_M <= span_m <= widest_m:
+        advice = 'Add unit = "mm" (or "cm", or "m" for so large a rig) under [metadata] in it.'
+        if span_m < NARROWEST_RIG_M or path.suffix.lower() != ".toml":
+            advice = "Calibrate again with the square's side in metres."
+        raise InputError(
+            f"The cameras of {path} would be up to {span_m:,.3f} m apart; {NARROWEST_RIG_M} to "
+            f"{widest_m:.0f} m is expected. Its lengths seem to be in another unit. {advice}"
+        )
+    return scaled

@@ -107,6 +107,8 @@ def _resting_pose(solution: Solution, nodes: Ints) -> Rigid | None:
         estimate,
         board_rotation=estimate.board_rotation[middle],
         board_position_m=estimate.board_position_m[middle],
+        delay_s=None,
+        jitter_s=None,
     )
     fitted = adjust(resting, guess, Prior(guess.terms, np.zeros_like(guess.terms))).estimate
     return Rigid(fitted.board_rotation[0], fitted.board_position_m[0]).inverse()

@@ -1,9 +1,10 @@
 """Calibrating from a folder of videos or images."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rfcalib.cameras.board import Board, load_caliscope_board
+from rfcalib.cameras.board import DESCRIBE_IT, Board, load_caliscope_board
 from rfcalib.cameras.calibrate import calibrate_lenses, calibrate_rig, update_rig
 from rfcalib.cameras.calibration import CameraCalibration
 from rfcalib.cameras.camera import Camera, camera_key
@@ -18,29 +19,26 @@ def calibrate_folder(
     folder: Path | str,
     board: Board | None = None,
     *,
-    lenses: Path | None = None,
+    lenses: Sequence[Path] = (),
     previous: Path | None = None,
     lenses_only: bool = False,
     fisheye: bool | None = None,
 ) -> CameraCalibration:
     """Calibrate the cameras of `folder`; without a `board`, its charuco.toml describes one.
 
-    `lenses` is a calibration whose lenses are reused. With a `previous` calibration, only the
+    `lenses` are calibrations whose lenses are reused. With a `previous` calibration, only the
     cameras that moved are placed again.
     """
     folder = Path(folder)
     if board is None and not (folder / "charuco.toml").is_file():
-        raise InputError(
-            "Describe the board: either --charuco 8x11 (squares, columns first) or "
-            "--chessboard 9x6 (inner corners), and --square 24mm."
-        )
+        raise InputError(DESCRIBE_IT)
     if lenses_only and (lenses or previous):
         raise InputError("--lenses-only measures lenses anew: leave out --lenses and --update.")
     board = board or load_caliscope_board(folder / "charuco.toml")
     sources = folder_sources(folder, openpose=False)
     names = [source.name for source in sources]
-    known = _naming_some(lenses, names, lenses_only=True)
-    before = _naming_some(previous, names, lenses_only=False)
+    known = [camera for path in lenses for camera in _naming_some(path, names, lenses_only=True)]
+    before = _naming_some(previous, names, lenses_only=False) if previous else ()
     sightings = find_board(sources, board)
     if lenses_only or (len(sources) == 1 and not before):
         calibration = calibrate_lenses(sightings, board, fisheye=fisheye)
@@ -62,9 +60,7 @@ def calibrate_folder(
     )
 
 
-def _naming_some(path: Path | None, names: list[str], lenses_only: bool) -> tuple[Camera, ...]:
-    if path is None:
-        return ()
+def _naming_some(path: Path, names: list[str], lenses_only: bool) -> tuple[Camera, ...]:
     cameras = load_cameras(path, lenses_only=lenses_only)
     if not {camera_key(camera.name) for camera in cameras} & set(map(camera_key, names)):
         raise InputError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from rfcalib.cameras.sightings import Sightings
 from rfcalib.cameras.start import Poses
 from rfcalib.cameras.trajectory import Timeline
 
-_DISTINCT = 0.02  # of the picture's diagonal
+_DISTINCT = 0.01  # of the picture's diagonal
 _FISHEYE_BEYOND_RAD = np.radians(58)  # no pinhole polynomial can be trusted further out
 
 

@@ -30,6 +30,7 @@ from rfcore.rigid import Rigid
 
 _READOUT_SIGMA_S = 0.015
 _OFFSET_SIGMA_S = 0.1
+_JITTER_S = 0.005  # a first guess
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +90,12 @@ def solve_rig(sightings: Sequence[Sightings], lenses: Sequence[LensFit], board: 
         offset_s = offset_s + change_s
         if np.ptp(change_s) < 0.03:  # else the nodes no longer lie where the views are
             break
+    projection = solution.projection
+    alone_px = np.array([lens.noise_px for lens in lenses])
+    if projection.views.timeline.order > 1 and (projection.noise_px > 2 * alone_px).any():
+        delay_s, jitter_s = np.zeros(len(poses.camera)), np.full(len(lenses), _JITTER_S)
+        estimate = replace(projection.estimate, delay_s=delay_s, jitter_s=jitter_s)
+        return replace(solution, projection=adjust(projection.views, estimate, solution.prior))
     return solution
 
 

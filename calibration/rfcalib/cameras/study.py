@@ -207,7 +207,7 @@ def _stored(
 
 
 def _current(path: Path, key: str) -> CameraCalibration | None:
-    with suppress(InputError):
+    with suppress(InputError, TypeError):  # a damaged file is made again
         if path.is_file() and (calibration := CameraCalibration.load(path)).fingerprint == key:
             return calibration
     return None

@@ -17,7 +17,9 @@ from rfrig.commands import common
 @click.option("--dictionary", metavar="4X4_1000", help="The markers' ArUco dictionary.")
 @click.option("--fisheye/--pinhole", default=None, help="Default: recognised for each camera.")
 @click.option("--lenses-only", is_flag=True, help="Measure lenses from close-ups; no positions.")
-@click.option("--lenses", type=common.EXISTING_FILE, help="Reuse this calibration's lenses.")
+@click.option(
+    "--lenses", type=common.EXISTING_FILE, multiple=True, help="Reuse this calibration's lenses."
+)
 @click.option(
     "--update",
     "previous",
@@ -80,7 +82,7 @@ def _echo(report: dict[str, Any], output: Path) -> None:
 
 def _row(camera: dict[str, Any]) -> list[str]:
     def deviation(key: str, digits: int) -> str:
-        return f" ± {camera[key]:.{digits}f}" if camera.get(key) else ""
+        return f" ± {max(camera[key], 10**-digits):.{digits}f}" if camera.get(key) else ""
 
     seen = "views" in camera
     position = " ".join(f"{value:6.3f}" for value in camera.get("centre_m", ()))
