@@ -94,7 +94,7 @@ class Mover:
 
         # The same in torch's coordinates, which run from -1 to 1 between the map's edges.
         half_m = np.array([columns, rows]) * self.coarsening * self.grid.cell_m / 2
-        corner_m = np.array([self.grid.across_m[0], self.grid.depth_m[0]]) - self.grid.cell_m / 2
+        corner_m = np.array([axis_m[0] for axis_m in self.grid.axes_m[::-1]]) - self.grid.cell_m / 2
         middle_m = corner_m + half_m
         shift = (matrix @ middle_m + shift_m - middle_m) / half_m
         affine = np.concatenate([matrix * half_m / half_m[:, None], shift[..., None]], axis=-1)

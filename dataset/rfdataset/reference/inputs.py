@@ -55,8 +55,11 @@ class Inputs:
         """float32 [sample, radar, frame, depth, across]; frames run through context and lag."""
         neighbours = self.samples.neighbours(indices, self.context)
         rows, places = np.unique(neighbours, return_inverse=True)
-        heatmaps = self._rows(rows)[places.reshape(neighbours.shape)]
-        return heatmaps.transpose(1, 2).flatten(2, 3).float()
+        radars, lags, *cells = self._shape
+        order = radars * places.reshape(len(indices), 1, -1) + np.arange(radars)[:, None]
+        heatmaps = self._rows(rows).float().flatten(0, 1)
+        heatmaps = heatmaps.index_select(0, torch.from_numpy(order).flatten())
+        return heatmaps.view(len(indices), radars, self.context * lags, *cells)
 
     @property
     def bytes(self) -> int:

@@ -21,5 +21,5 @@ class Phase:
     epochs: int  # in the published schedule
     learning_rate: Callable[[float], float]  # of the epoch, which may be fractional
     budget_share: float  # of a time budget
-    budget_epochs: int  # a budget's steps follow this much of the learning rate's course
+    budget_epochs: tuple[int, int]  # the part of the learning rate's course that a budget follows
     validated: bool = True  # False while the model's own output is not being trained

@@ -22,6 +22,7 @@ from rfdataset.reference.selection import PoseSamples
 
 COARSEST_CELL_M = 0.2
 FEW_SAMPLES = 2000  # fewer do not cover a room, so they are augmented unless the user says no
+BUDGET_CONTEXT = 5  # coarse cells blur the limbs, so the heading has to come from motion
 MAX_CONTEXT = 32
 MAX_MINUTES = 43_200
 MAX_SEED = 2**32 - 1
@@ -34,7 +35,7 @@ class Settings:
     model: str = "rfpose-ot"
     minutes: float | None = None  # a budget, in minutes of one CPU core
     paper: bool = False  # the published size and schedule, even on a CPU
-    context: int = 1  # consecutive samples per input
+    context: int | None = None  # consecutive samples per input
     augment: bool | None = None
     seed: int = 0
     device: str | None = None
@@ -48,7 +49,7 @@ class Settings:
             yield f"--minutes is {self.minutes:g}; it must be above 0 and at most {MAX_MINUTES:,}."
         if self.minutes is not None and self.paper:
             yield "--minutes and --paper each set the schedule. Give one of them."
-        if not 1 <= self.context <= MAX_CONTEXT:
+        if self.context is not None and not 1 <= self.context <= MAX_CONTEXT:
             yield f"--context is {self.context}; it must be from 1 to {MAX_CONTEXT}."
         if not 0 <= self.seed <= MAX_SEED:
             yield f"--seed is {self.seed}; it must be from 0 to {MAX_SEED}."
@@ -67,7 +68,8 @@ def plan(train: PoseSamples, settings: Settings, machine: Machine) -> Config:
     if augment is None:
         augment = movable and not published and len(train) < FEW_SAMPLES
 
-    shapes = [_shape(train, settings.context, augment, *size) for size in schedule.SIZES]
+    context = settings.context or (1 if published else BUDGET_CONTEXT)
+    shapes = [_shape(train, context, augment, *size) for size in schedule.SIZES]
     if published:
         shape, steps = shapes[0], schedule.published_schedule(build(shapes[0]), len(train))
     else:
@@ -77,7 +79,7 @@ def plan(train: PoseSamples, settings: Settings, machine: Machine) -> Config:
     return Config(
         model=settings.model,
         seed=settings.seed,
-        context=settings.context,
+        context=context,
         augment=augment,
         shape=shape,
         schedule=steps,
@@ -137,7 +139,7 @@ def describe(config: Config, samples: int, machine: Machine) -> Iterator[str]:
         )
     elif machine.device.type == "cpu":
         seconds = sum(
-            count * schedule.step_seconds(model, shape, phase)
+            count * schedule.step_seconds(model, shape, phase, steps.batch)
             for phase, count in zip(phases, steps.steps, strict=True)
         )
         yield f"Schedule: as published, about {duration(seconds)} on one recent CPU core."

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rfcore.skeleton import KEYPOINTS
+from rfdataset.layout import LAGS
 from rfdataset.reference.losses import pose_loss, transport_loss
 from rfdataset.reference.phases import Batch, Phase
 from rfdataset.reference.pose_model import PoseModel, Shape
@@ -75,6 +76,21 @@ def _embedding(size: tuple[int, int, int]) -> list[nn.Module]:
     return [nn.Flatten(), nn.Linear(size[0] * size[1] * size[2], FEATURES)]
 
 
+@torch.no_grad()
+def _start_as_trail(convolution: nn.Module, norm: nn.Module) -> None:
+    """Set the first layer to show late frames bright and early ones dark, on a grey ground.
+
+    It squeezes all frames into one channel. From random weights, its ReLU may erase every echo,
+    and the direction of motion is lost.
+    """
+    weight = convolution.get_parameter("weight").zero_()
+    frames = weight.shape[1]
+    # One sample's two frames are too close to differ by more than their speckle.
+    weight[0, :, 1, 1] = torch.linspace(-0.7, 1, frames) if frames > LAGS else 1
+    norm.get_parameter("weight").fill_(0.2)
+    norm.get_parameter("bias").fill_(1.0)
+
+
 class RFEncoder(nn.Module):
     """One sub-encoder per radar, fused into one feature vector (Eq. 16)."""
 
@@ -85,8 +101,7 @@ class RFEncoder(nn.Module):
             layers, (channels, rows, columns) = _convolutions(
                 (shape.frames, *shape.cells), RF_LAYERS, shape.narrowing, last_relu=False
             )
-            # This layer has one channel: with negative weights its ReLU would erase every echo.
-            next(layers.parameters()).data.abs_()
+            _start_as_trail(layers[0], layers[1])
             self.radars.append(layers)
         fusion, size = _convolutions(
             (shape.radars * channels, rows, columns),
@@ -113,6 +128,7 @@ class Predictor(nn.Module):
         for _ in range(3):
             hidden += [nn.Linear(FEATURES, FEATURES), nn.LayerNorm(FEATURES), nn.ReLU()]
         output = nn.Linear(FEATURES, len(KEYPOINTS) * 3)
+        output.weight.data.zero_()  # training starts from the mean pose
         output.bias.data.copy_(torch.tensor(mean_pose_m).flatten())
         self.layers = nn.Sequential(*hidden, output)
 
@@ -145,7 +161,8 @@ class RFPoseOT(PoseModel):
             Phase,
             optimizer=partial(torch.optim.Adam, fused=True),
             learning_rate=lambda epoch: 0.002 * 0.5 ** (epoch // 10),
-            budget_epochs=50,
+            # At the first two rates, a short run finds the person but not which way they face.
+            budget_epochs=(20, 45),
         )
         regression = partial(
             phase,
@@ -171,7 +188,7 @@ class RFPoseOT(PoseModel):
                 fields=("pose",),
                 loss=embedding_loss,
                 epochs=100,
-                budget_share=0.15,
+                budget_share=0.08,
                 validated=False,
             ),
             phase(
@@ -180,7 +197,7 @@ class RFPoseOT(PoseModel):
                 fields=("heatmaps", "pose"),
                 loss=feature_distance,
                 epochs=100,
-                budget_share=0.1,
+                budget_share=0.04,
             ),
-            regression(name="fine-tuning", epochs=50, budget_share=0.75),
+            regression(name="fine-tuning", epochs=50, budget_share=0.88),
         ]

@@ -55,7 +55,7 @@ class Config:
 @contextmanager
 def claimed(run: Path, config: Config) -> Iterator[None]:
     """The sole right to train in this folder, which must be new or hold this very run."""
-    refuse_other_content(run, config)
+    _refuse_other_content(run, config)
     run.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(run / ".lock")
     try:
@@ -63,7 +63,7 @@ def claimed(run: Path, config: Config) -> Iterator[None]:
     except filelock.Timeout as error:
         raise RigError(f"Another process is training in {run}. Wait for it to end.") from error
     try:
-        refuse_other_content(run, config)
+        _refuse_other_content(run, config)
         for left_by_a_kill in run.glob(".*.partial.*"):
             left_by_a_kill.unlink()
         identity = {"format_version": FORMAT_VERSION, "fingerprint": config.fingerprint}
@@ -73,7 +73,7 @@ def claimed(run: Path, config: Config) -> Iterator[None]:
         lock.release()
 
 
-def refuse_other_content(run: Path, config: Config) -> None:
+def _refuse_other_content(run: Path, config: Config) -> None:
     if (run / CONFIG).exists():
         if read_json(run / CONFIG).get("fingerprint") != config.fingerprint:
             raise InputError(

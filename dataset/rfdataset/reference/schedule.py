@@ -15,6 +15,7 @@ from rfdataset.reference.phases import Phase
 from rfdataset.reference.pose_model import PoseModel, Shape
 
 BATCH = 64
+BUDGET_BATCH = 32  # on a short budget, more steps beat larger ones
 SIZES = ((1, 1), (2, 1), (2, 2), (2, 4), (4, 2), (4, 4))
 """(coarsening, narrowing), dearest first."""
 ENOUGH_STEPS = 10_000  # in the last phase; a budget buys a larger model only beyond these
@@ -24,35 +25,35 @@ STEP_S = 4e-3
 PARAMETER_S = 5e-9
 MULTIPLY_ADD_S = 2e-11
 ACTIVATION_S = 5e-9
-INPUT_CELL_S = 1e-8
+INPUT_CELL_S = 6e-9
 
 
 @dataclass(frozen=True)
 class Schedule:
     batch: int
     steps: list[int]  # [phase]
-    epochs: list[float]  # [phase], how much of the learning rate's course the steps span
+    epochs: list[tuple[int, int]]  # [phase], the part of the learning rate's course it follows
     budget_s: float | None  # None for the published schedule
 
 
 def default_budget_s(samples: int) -> float:
-    """What a CPU gets unasked: 50 s for a first try, rising to half an hour from 9,000 samples."""
-    return min(max(50, round(samples * 0.2, -1)), 1800)
+    """What a CPU gets unasked: 45 s for a first try, rising to half an hour at 9,000 samples."""
+    return min(max(45, round(samples * 0.2, -1)), 1800)
 
 
 def published_schedule(model: PoseModel, samples: int) -> Schedule:
     phases = model.phases()
     steps = [math.ceil(phase.epochs * samples / BATCH) for phase in phases]
-    return Schedule(BATCH, steps, [phase.epochs for phase in phases], None)
+    return Schedule(BATCH, steps, [(0, phase.epochs) for phase in phases], None)
 
 
 def budget_schedule(model: PoseModel, shape: Shape, budget_s: float) -> Schedule:
     phases = model.phases()
     steps = [
-        max(1, int(budget_s * phase.budget_share / step_seconds(model, shape, phase)))
+        max(1, int(budget_s * phase.budget_share / step_seconds(model, shape, phase, BUDGET_BATCH)))
         for phase in phases
     ]
-    return Schedule(BATCH, steps, [phase.budget_epochs for phase in phases], budget_s)
+    return Schedule(BUDGET_BATCH, steps, [phase.budget_epochs for phase in phases], budget_s)
 
 
 def fit_budget(
@@ -71,7 +72,7 @@ def fit_budget(
     return shape, schedule
 
 
-def step_seconds(model: PoseModel, shape: Shape, phase: Phase) -> float:
+def step_seconds(model: PoseModel, shape: Shape, phase: Phase, batch: int) -> float:
     """The modelled time of one step, from the layers that a dry run of its loss passes."""
     trained = {layer for part in phase.trains for layer in part.modules()}
     heatmaps = torch.zeros(1, shape.radars, shape.frames, *shape.cells)
@@ -91,4 +92,4 @@ def step_seconds(model: PoseModel, shape: Shape, phase: Phase) -> float:
     for hook in hooks:
         hook.remove()
     parameters = sum(p.numel() for part in phase.trains for p in part.parameters())
-    return STEP_S + PARAMETER_S * parameters + BATCH * sample_s
+    return STEP_S + PARAMETER_S * parameters + batch * sample_s

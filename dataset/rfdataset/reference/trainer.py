@@ -106,10 +106,11 @@ class Trainer:
         for part in phase.trains:
             part.train()
         (group,) = optimizer.param_groups
-        epochs_per_step = self.schedule.epochs[number] / self.schedule.steps[number]
+        first, last = self.schedule.epochs[number]
+        epochs_per_step = (last - first) / self.schedule.steps[number]
         total = 0.0
         for step, batch in zip(steps, self._batches(phase, steps), strict=True):
-            group["lr"] = phase.learning_rate(step * epochs_per_step)
+            group["lr"] = phase.learning_rate(first + step * epochs_per_step)
             with self.machine.autocast():
                 loss = phase.loss({k: v.to(self.machine.device) for k, v in batch.items()})
             optimizer.zero_grad()

@@ -33,9 +33,7 @@ from rfdataset.reference.runs import (
     MODEL,
     Config,
     claimed,
-    refuse_other_content,
 )
-from rfdataset.reference.schedule import BATCH
 from rfdataset.reference.selection import PoseSamples, hold_out, single_person
 from rfdataset.reference.trained import TrainedModel, build_model, predict
 from rfdataset.reference.trainer import Trainer
@@ -68,16 +66,15 @@ def train_reference(
     """
     settings = settings or Settings()
     machine = choose_machine(settings.device)
-    if BATCH % machine.processes:
-        raise InputError(
-            f"{machine.processes} processes cannot share a batch of {BATCH} evenly. "
-            "Start 1, 2, 4, 8 or 16."
-        )
     data = _training_data(Path(dataset), settings.model)
     config = plan(data.train, settings, machine)
+    if (batch := config.schedule.batch) % (2 * machine.processes):  # batch norm needs 2 samples
+        raise InputError(
+            f"{machine.processes} processes cannot share a batch of {batch} evenly. "
+            "Start 1, 2, 4, 8 or 16."
+        )
     run = Path(output or Path(runs_dir) / f"{config.model}-{config.fingerprint[:8]}")
     if machine.rank:
-        refuse_other_content(run, config)
         if not (run / MODEL).exists():
             _train(run, config, data, machine, lambda line: None)
         return None

@@ -13,16 +13,25 @@ from rfrig.commands.dataset.evaluate import (
 
 
 @click.command("train-reference")
-@click.option("--model", default="rfpose-ot", show_default=True, help="One of the models above.")
+@click.option(
+    "--model",
+    type=str.lower,
+    metavar="NAME",
+    default="rfpose-ot",
+    show_default=True,
+    help="One of the models above.",
+)
 @click.option(
     "--minutes",
     type=float,
     help="Fit the model's size and schedule to this many minutes of one CPU core. "
-    "Default on a CPU: 50 s to 30 min, by the number of samples.",
+    "Default on a CPU: 45 s to 30 min, by the number of samples.",
 )
 @click.option("--paper", is_flag=True, help="The published size and schedule; default on a GPU.")
 @click.option(
-    "--context", default=1, show_default=True, help="Consecutive samples that make one input."
+    "--context",
+    type=int,
+    help="Consecutive samples that make one input. Default: 5 on a budget, otherwise 1.",
 )
 @click.option(
     "--augment/--no-augment",
