@@ -1,5 +1,7 @@
 """Small renderings, and the node's side of the driver interface, for the drivers' tests."""
 
+import subprocess
+import sys
 import threading
 import time
 from dataclasses import dataclass, replace
@@ -7,6 +9,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+import psutil
 
 import rfradar
 import rfsync
@@ -133,3 +136,16 @@ def wait_for(condition, timeout_s=30):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def killed(kind, folder, under_way, family=False):
+    """Kill a recording process once `under_way()`. Returns its device and rendering."""
+    words = [sys.executable, "-m", "tests.capture.drivers.crash", kind, folder]
+    with psutil.Popen(words, stdout=subprocess.PIPE, cwd=Path(__file__).parents[3]) as node:
+        try:
+            assert node.stdout.readline()
+            wait_for(under_way)
+        finally:
+            for process in [*(node.children() if family else []), node]:
+                process.kill()
+    return globals()[kind](folder)

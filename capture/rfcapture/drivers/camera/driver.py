@@ -68,6 +68,11 @@ class CameraDriver(Driver):
             stamp_error_ns=round(unknown_s * 1e9),
         )
         self._feed = Feed(self.camera)
+        try:
+            self._feed.wait_until_running(_TRIAL_TIMEOUT_S)
+        except RigError:
+            self.close()
+            raise
 
     def record(self, stream: StreamWriter, start_ns: int, stop: threading.Event) -> None:
         feed, self._feed = self._feed, None

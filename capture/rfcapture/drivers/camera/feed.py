@@ -2,7 +2,6 @@
 
 import threading
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass
 
 from rfcapture.drivers.camera.source import Camera, Session, Shot
@@ -34,6 +33,13 @@ class Feed:
         self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
         self._thread.start()
 
+    def wait_until_running(self, timeout_s: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.session or self._waiting, timeout_s)
+            if not self.session:
+                failures = [item.reason for item in self._waiting if isinstance(item, Lost)]
+                raise RigError(failures[0] if failures else "The camera hangs. Plug it in again.")
+
     def next(self, timeout_s: float) -> Shot | Lost | None:
         with self._changed:
             if not self._changed.wait_for(lambda: self._waiting, timeout_s):
@@ -49,8 +55,11 @@ class Feed:
     def _run(self) -> None:
         while not self._closed.is_set():
             try:
-                with explained("read the camera"), self._camera.run() as self.session:
-                    self._read(self.session)
+                with explained("read the camera"), self._camera.run() as session:
+                    with self._changed:
+                        self.session = session
+                        self._changed.notify()
+                    self._read(session)
                 reason = "The camera's stream ended."
             except (RigError, OSError) as error:
                 reason = str(error)
@@ -70,9 +79,8 @@ class Feed:
 
     def _put(self, item: Shot | Lost) -> None:
         with self._changed:
-            with suppress(IndexError):
-                if isinstance(item, Lost) and item == self._waiting[-1]:
-                    return
+            if isinstance(item, Lost) and self._waiting and item == self._waiting[-1]:
+                return
             if isinstance(item, Shot) and item.key and not self.keep:
                 self._waiting.clear()
                 self._waiting_bytes = 0

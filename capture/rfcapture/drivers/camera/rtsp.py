@@ -10,6 +10,7 @@ import av
 
 from rfcapture.drivers.camera.source import Camera, Session, Shot
 from rfcapture.drivers.camera.video import explained
+from rfcapture.rig import without_password
 from rfcore.errors import RigError
 
 _CODECS = ("h264", "hevc", "mjpeg")
@@ -24,18 +25,19 @@ class RtspCamera(Camera):
         url = urlsplit(self.config.device)
         if url.scheme not in ("rtsp", "rtsps") or not url.hostname:
             raise RigError(
-                f"`device` is '{self.config.device}'. Set it in rig.toml to the camera's URL, "
-                "such as rtsp://HOST/stream."
+                "Set its `device` in rig.toml to the camera's URL, such as rtsp://HOST/stream."
             )
-        return f"{self.config.device}, {'with' if self._login() else 'no'} login in ~/.netrc"
+        login = "with a" if self._login() else "no"
+        return f"{without_password(self.config.device)}, {login} login in ~/.netrc"
 
     @contextmanager
     def run(self) -> Iterator[Session]:
         self.find()
+        public = without_password(self.config.device)
         url = self.config.device.replace("://", f"://{self._login()}", 1)
         # TCP, because a lost packet spoils every frame up to the next key frame.
         options = {"rtsp_transport": "tcp", "allowed_media_types": "video", "fpsprobesize": "0"}
-        with explained(f"open {self.config.device} (check the URL and the login in ~/.netrc)"):
+        with explained(f"open {public} (check the URL and the login in ~/.netrc)"):
             container = av.open(url, format="rtsp", options=options, timeout=_TIMEOUT_S)
         with container:
             codecs = [
@@ -45,7 +47,7 @@ class RtspCamera(Camera):
                 raise RigError(
                     f"The camera sends {codecs or 'no video'}. Set it to H.264 or MJPEG."
                 )
-            yield Session(codecs[0], {"device": self.config.device}, _shots(container))
+            yield Session(codecs[0], {"device": public}, _shots(container))
 
     def _login(self) -> str:
         try:

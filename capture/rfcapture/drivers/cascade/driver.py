@@ -15,7 +15,7 @@ from rfcapture.devices import RadarConfig
 from rfcapture.drivers.cascade.clock import measure_tie
 from rfcapture.drivers.cascade.ledger import LEDGER_FILE, Ledger
 from rfcapture.drivers.cascade.settings import mmwcas_settings
-from rfcapture.drivers.cascade.shell import BoardShell
+from rfcapture.drivers.cascade.shell import BoardShell, UnreachableError
 from rfcapture.drivers.cascade.transfer import is_written, move_capture, wait_for_index
 from rfcapture.drivers.cascade.worker import Worker, WrongSetupError
 from rfcapture.drivers.interface import Device, Driver, Readiness, Step
@@ -93,7 +93,8 @@ class CascadeDriver(Driver):
             self._call("mmw_start_frame")
             ledger.started_ns = clock.now_ns()
             ledger.save(stream.folder)
-            self._expect_frames(ledger.capture)
+            with suppress(UnreachableError):  # no reason to end a take that may be fine
+                self._expect_frames(ledger.capture)
             while not stop.wait(0.25):
                 # The board counts nothing until it stops, so this is what it should have by now.
                 stream.frames = (clock.now_ns() - ledger.started_ns) // stream.info.period_ns
@@ -116,7 +117,10 @@ class CascadeDriver(Driver):
         if all(any(folder.glob(f"{device}_*_data.bin")) for device in DEVICES):
             _log_frames(stream, ledger, folder)
         elif ledger.asked_ns and not stream.faults:
-            stream.fault(_RECORDS_NOTHING)
+            stream.fault(
+                f"The board's SSD holds no frames in /mnt/ssd/{ledger.capture}. If they turn up, "
+                "attach them with `rfcapture import`."
+            )
 
     def diagnose(self) -> Iterator[Step]:
         def tie() -> str:
@@ -204,18 +208,21 @@ class CascadeDriver(Driver):
 
     def _expect_frames(self, capture: str) -> None:
         deadline = time.monotonic() + self.patience_s + 4 * self.profile.frame_period_s
-        for device in DEVICES:
-            while not self._has_frame(capture, device):
-                if time.monotonic() > deadline:
-                    self.close()
-                    raise RigError(_RECORDS_NOTHING)
-                time.sleep(0.1)
+        while True:
+            overdue = time.monotonic() > deadline
+            time.sleep(0.1)
+            if self._has_frame(capture):
+                return
+            if overdue:
+                self.close()
+                raise RigError(_RECORDS_NOTHING)
 
-    def _has_frame(self, capture: str, device: str) -> bool:
-        file = f"{device}_0000_data.bin"
-        if not self.shell.sizes(capture).get(file):
-            return False
-        return is_written(self.shell, capture, file, 0, self._chip_bytes)
+    def _has_frame(self, capture: str) -> bool:
+        sizes = self.shell.sizes(capture)
+        return all(
+            sizes.get(file) and is_written(self.shell, capture, file, 0, self._chip_bytes)
+            for file in (f"{device}_0000_data.bin" for device in DEVICES)
+        )
 
     def _stop(self) -> list[str]:
         """Stop the chirps and de-arm. If the first fails, closing the worker still de-arms."""

@@ -23,6 +23,10 @@ _OPTIONS = (
 )
 
 
+class UnreachableError(RigError):
+    """The shell failed, which says nothing about the recording."""
+
+
 @dataclass(frozen=True)
 class Blocks:
     """`count` blocks of a file on the board's SSD, from block `first` on."""
@@ -35,7 +39,7 @@ class Blocks:
 
 
 class BoardShell(Protocol):
-    """Every method raises `RigError` when the board cannot be reached."""
+    """Every method raises `UnreachableError` when the board cannot be reached."""
 
     @property
     def parallel_copies(self) -> int: ...
@@ -153,7 +157,7 @@ class SshShell:
                 raise
             said = ssh.communicate()[1].decode(errors="replace").strip()
         if ssh.returncode or hung_up:
-            raise RigError(
+            raise UnreachableError(
                 f"`{command}` failed on {self.user}@{self.address}: {said or 'no reason given'}. "
                 "Check the board's power, cable and address."
             )

@@ -1,10 +1,12 @@
 """Putting a DCA1000's packets where their byte counts say, and telling when each frame began."""
 
 import os
+import time
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -28,14 +30,14 @@ class Assembly:
     def add(self, packets: Packets) -> None:
         offset, size = packets.offset, packets.size
         # A count from an earlier run, or a damaged one, would blow the file up.
-        elapsed_s = (packets.monotonic_ns - self._start_ns) / 1e9
+        elapsed_s = (time.monotonic_ns() - self._start_ns) / 1e9
         possible = offset <= (elapsed_s + 0.5) * self._profile.bytes_per_s * 1.1 + self._frame_bytes
         good = possible & (size > 0)
         self.strays += int(np.count_nonzero(~possible & (size > 0)))
         follows = (np.diff(offset) == PAYLOAD_BYTES) & (size[:-1] == PAYLOAD_BYTES)
         follows &= good[:-1] & good[1:]
         edges = [0, *(np.flatnonzero(~follows) + 1).tolist(), len(offset)]
-        for first, last in zip(edges, edges[1:], strict=False):
+        for first, last in pairwise(edges):
             if good[first]:
                 size_of_run = (last - first - 1) * PAYLOAD_BYTES + int(size[last - 1])
                 data = packets.payload[first:last].reshape(-1)[:size_of_run]
