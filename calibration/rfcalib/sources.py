@@ -160,12 +160,13 @@ def _numbered_sources(groups: dict[Path, list[Path]], *suffixes: str) -> list[So
     for group, files in groups.items():
         numbered: dict[int, Path] = {}
         for path in files:
-            if path.suffix.lower() in suffixes and (parts := _split_number(path)):
-                if (twin := numbered.setdefault(parts[1], path)) is not path:
-                    raise InputError(
-                        f"{twin} and {path.name} are both frame {parts[1]}: the last number in a "
-                        "name is the frame's. Rename or move one of them."
-                    )
+            if path.suffix.lower() not in suffixes or not (parts := _split_number(path)):
+                continue
+            if (twin := numbered.setdefault(parts[1], path)) is not path:
+                raise InputError(
+                    f"{twin} and {path.name} are both frame {parts[1]}: the last number in a name "
+                    "is the frame's. Rename or move one of them."
+                )
         if numbered:
             numbers = np.array(sorted(numbered))
             paths = tuple(numbered[number] for number in numbers)

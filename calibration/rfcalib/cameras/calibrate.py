@@ -192,4 +192,4 @@ def _camera_notes(solution: Solution, report: Sequence[CameraQuality]) -> Iterat
         )
     if late := [q for q in report if abs(q.time_offset_s) > _LATE_S]:
         offsets = ", ".join(f"{q.name} {q.time_offset_s * 1e3:+.0f} ms" for q in late)
-        yield f"The board's motion shows frame times to need a correction, which was made: {offsets}."
+        yield f"Frame times were corrected by the board's motion: {offsets}."

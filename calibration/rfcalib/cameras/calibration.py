@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +37,9 @@ class CameraCalibration:
     source: str = ""  # the board take or folder
     board: str = ""
 
+    def noted(self, *notes: str) -> CameraCalibration:
+        return replace(self, notes=(*self.notes, *notes))
+
     def report(self) -> dict[str, Any]:
         placed = self.world != "none"
         quality = {entry.name: asdict(entry) for entry in self.quality}
@@ -48,9 +51,9 @@ class CameraCalibration:
         ]
         return {**self._labels(), "cameras": cameras}
 
-    def save(self, path: Path | str) -> None:
+    def save(self, path: Path | str, **metadata: Any) -> None:
         quality = [asdict(entry) for entry in self.quality]
-        save_cameras(path, self.cameras, {**self._labels(), "quality": quality})
+        save_cameras(path, self.cameras, {**self._labels(), **metadata, "quality": quality})
 
     @classmethod
     def load(cls, path: Path | str) -> CameraCalibration:

@@ -29,7 +29,7 @@ Table = Mapping[str, Any]
 def save_cameras(
     path: Path | str, cameras: Sequence[Camera], metadata: Table | None = None
 ) -> None:
-    """Write anipose's layout in metres. Tables are zero-padded, as aniposelib sorts them as text."""
+    """Write anipose's layout in metres. Tables are zero-padded: aniposelib sorts them as text."""
     digits = max(2, len(str(len(cameras) - 1)))
     tables: dict[str, Any] = {
         f"cam_{index:0{digits}}": {

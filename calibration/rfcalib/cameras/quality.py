@@ -66,7 +66,7 @@ def _position_sigmas(solution: Solution, covariances: Floats) -> Floats:
 
 
 def disagreements(solution: Solution) -> Iterator[str]:
-    """The cameras that fit the others far worse than they fit alone, for some or all of the time."""
+    """Cameras that fit the others far worse than they fit alone, for some or all of the time."""
     projection = solution.projection
     error_px = np.nanmedian(projection.error_px, axis=1)
     for index, lens in enumerate(solution.lenses):

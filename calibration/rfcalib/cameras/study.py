@@ -1,158 +1,107 @@
-"""A study's calibrations: one for each board take, and which of them holds for a take."""
+"""A study's calibrations: one for each board take, made when it is first needed."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from filelock import FileLock
 
+from rfcalib.cameras import history
 from rfcalib.cameras.board import Board
 from rfcalib.cameras.calibration import CameraCalibration
 from rfcalib.cameras.files import load_cameras
+from rfcalib.cameras.history import BoardTake, Step
 from rfcalib.cameras.sightings import Sightings, find_board
 from rfcalib.sources import take_sources
+from rfcapture import Study, Take
 from rfcore.errors import InputError
-from rfcore.files import file_sha256, fingerprint
-from rfcore.text import name_key
+from rfcore.files import fingerprint
 
-if TYPE_CHECKING:
-    from rfcapture import Study, Take
-
-METHOD = 1  # raise it when the same takes would give another calibration
-CLOSE_UP_TAG = "close-up"
 CLOSE_UP_COVERAGE = 0.5
-LENSES_FILE = "lenses.toml"
 LATEST_FILE = "cameras.toml"
 
 
 def ensure_cameras(study: Study, take: Take) -> CameraCalibration:
     """The calibration that held when `take` was recorded; computed first if missing or stale."""
-    step = _step_for(study, take)
-    calibration = step.ensure()
+    step = history.step_for(study, take)
+    calibration = _ensure(study, step)
     if step.take.recorded_ns > take.recorded_ns:
-        note = f"{take.id} uses the cameras of the later board take {step.take.id}."
-        return replace(calibration, notes=(*calibration.notes, note))
+        return calibration.noted(f"{take.id} uses the later board take {step.take.id}.")
     return calibration
 
 
 def cameras_fingerprint(study: Study, take: Take) -> str:
     """The fingerprint that `ensure_cameras` gives, without calibrating."""
-    return _step_for(study, take).fingerprint
+    return history.step_for(study, take).fingerprint
 
 
 def calibrate_study(study: Study) -> CameraCalibration:
     """Bring every board take's calibration up to date, and return the latest."""
-    *earlier, latest = _steps(study)
-    calibration, notes = latest.ensure(), []
+    *earlier, latest = history.steps(study)
+    calibration, notes = _ensure(study, latest), []
     for step in earlier:
         try:
-            step.ensure()
+            _ensure(study, step)
         except InputError as error:
             notes.append(str(error))
     calibration.save(study.calibration_dir / LATEST_FILE)
-    return replace(calibration, notes=(*calibration.notes, *notes))
+    return calibration.noted(*notes)
 
 
-@dataclass(frozen=True, eq=False)
-class _Step:
-    """One board take, with everything else that its calibration rests on."""
-
-    study: Study
-    take: Take
-    close_ups: Sequence[Take]
-    before: _Step | None
-
-    @cached_property
-    def fingerprint(self) -> str:
-        lenses = self.study.calibration_dir / LENSES_FILE
-        return fingerprint(
-            METHOD,
-            [_take_fingerprint(take) for take in (self.take, *self.close_ups)],
-            lenses.is_file() and file_sha256(lenses),
-            self.before and self.before.fingerprint,
-        )
-
-    def ensure(self) -> CameraCalibration:
-        return _stored(self.study, self.take, self.fingerprint, self._calibrate)
-
-    def _calibrate(self) -> CameraCalibration:
+def _ensure(study: Study, step: Step) -> CameraCalibration:
+    def calibrate(sightings: list[Sightings], board: Board) -> CameraCalibration:
         from rfcalib.cameras.calibrate import calibrate_rig, update_rig
 
-        path = self.study.calibration_dir / LENSES_FILE
-        lenses = list(load_cameras(path, lenses_only=True)) if path.is_file() else []
-        for take in self.close_ups:
-            lenses += _close_up(self.study, take).cameras
-        sightings, board = _sightings(self.take)
+        path = study.calibration_dir / history.LENSES_FILE
+        lenses = list(load_cameras(path, lenses_only=True)) if step.lenses_sha256 else []
+        for take in step.close_ups:
+            key = fingerprint(history.METHOD, take.fingerprint)
+            lenses += _stored(study, take, key, _calibrate_close_up).cameras
         try:
             calibration = calibrate_rig(sightings, board, lenses=lenses, need_floor=True)
         except InputError as error:
-            if (previous := self._previous()) is None:
+            if (previous := _last_good(study, step.before)) is None:
                 raise
             try:
                 calibration = update_rig(sightings, board, previous.cameras, lenses=lenses)
             except InputError as second:
+                reason = "" if str(second) == str(error) else f" {second}"
                 raise InputError(
-                    f"{error}\nNor does it update the calibration of {previous.source}. {second}"
+                    f"{error}\nNor can it update {previous.source}.{reason}"
                 ) from error
-            note = f"It updates {previous.source}, whose origin is kept. It is no new calibration: "
-            return _noted(calibration, note + str(error).partition(".")[0].lower() + ".")
-        if self.before:
-            return _noted(calibration, "The origin is new: tape the radars from the board again.")
+            return calibration.noted(
+                f"This take updates {previous.source} and keeps its origin, as it is no whole "
+                f"calibration. {str(error).partition('.')[0]}."
+            )
+        if step.before:
+            return calibration.noted("The origin is new: tape the radars from the board again.")
         return calibration
 
-    def _previous(self) -> CameraCalibration | None:
-        step = self.before
-        while step:
-            with suppress(InputError):
-                return step.ensure()
-            step = step.before
-        return None
+    return _stored(study, step.take, step.fingerprint, calibrate)
 
 
-def _noted(calibration: CameraCalibration, note: str) -> CameraCalibration:
-    return replace(calibration, notes=(*calibration.notes, note))
+def _last_good(study: Study, step: Step | None) -> CameraCalibration | None:
+    while step:
+        with suppress(InputError):
+            return _ensure(study, step)
+        step = step.before
+    return None
 
 
-def _steps(study: Study) -> list[_Step]:
-    catalog = study.catalog()
-    close_ups: list[Take] = []
-    boards: list[tuple[Take, list[Take]]] = []
-    just_calibrated = False
-    for take in catalog.takes:
-        if take.is_board and name_key(CLOSE_UP_TAG) in map(name_key, take.tags):
-            close_ups.append(take)
-            if just_calibrated:  # so that close-ups can mend a board take that was refused
-                boards[-1][1].append(take)
-        elif just_calibrated := take.is_board:
-            boards.append((take, list(close_ups)))
-    if not boards:
+def _calibrate_close_up(sightings: list[Sightings], board: Board) -> CameraCalibration:
+    from rfcalib.cameras.calibrate import calibrate_lenses
+
+    best = max(sightings, key=lambda seen: seen.coverage)
+    if best.coverage < CLOSE_UP_COVERAGE:
         raise InputError(
-            "The study has no board take to calibrate the cameras from. Run "
-            f"`rfcapture record --scene {catalog.takes[-1].scene if catalog.takes else 'lab1'} "
-            "--board` first." + "".join(f"\n  {note}" for note in catalog.notes)
+            f"The board covered {best.coverage:.0%} of {best.name}'s picture at best; a close-up "
+            f"needs {CLOSE_UP_COVERAGE:.0%}. Carry it to the picture's edges."
         )
-    steps: list[_Step] = []
-    for take, own in boards:
-        steps.append(_Step(study, take, own, steps[-1] if steps else None))
-    return steps
-
-
-def _step_for(study: Study, take: Take) -> _Step:
-    """The last board take before `take`, unless only a later one is of its scene."""
-    steps = _steps(study)
-    earlier = [step for step in steps if step.take.recorded_ns <= take.recorded_ns][-1:]
-    nearest = earlier + [step for step in steps if step.take.recorded_ns > take.recorded_ns][:1]
-    return next((step for step in nearest if step.take.scene == take.scene), nearest[0])
-
-
-def _take_fingerprint(take: Take) -> str:
-    return fingerprint(take.id, take.fingerprint, take.correction.start_ns, take.correction.end_ns)
+    return calibrate_lenses([s for s in sightings if s.coverage >= CLOSE_UP_COVERAGE], board)
 
 
 def _sightings(take: Take) -> tuple[list[Sightings], Board]:
@@ -165,28 +114,14 @@ def _sightings(take: Take) -> tuple[list[Sightings], Board]:
     return found + [Sightings(name, (0, 0), *nothing) for name in silent], board
 
 
-def _close_up(study: Study, take: Take) -> CameraCalibration:
-    def calibrate() -> CameraCalibration:
-        from rfcalib.cameras.calibrate import calibrate_lenses
-
-        sightings, board = _sightings(take)
-        near = [seen for seen in sightings if seen.coverage >= CLOSE_UP_COVERAGE]
-        if not near:
-            best = max(sightings, key=lambda seen: seen.coverage)
-            raise InputError(
-                f"The board covered {best.coverage:.0%} of {best.name}'s picture at best; a "
-                f"close-up needs {CLOSE_UP_COVERAGE:.0%}. Carry it to the picture's edges."
-            )
-        return calibrate_lenses(near, board)
-
-    return _stored(study, take, fingerprint(METHOD, _take_fingerprint(take), "lenses"), calibrate)
-
-
 def _stored(
-    study: Study, take: Take, key: str, calibrate: Callable[[], CameraCalibration]
+    study: Study,
+    take: BoardTake,
+    key: str,
+    calibrate: Callable[[list[Sightings], Board], CameraCalibration],
 ) -> CameraCalibration:
-    """The take's calibration from its file; made first unless the file has the fingerprint `key`."""
-    path = study.calibration_dir / "cameras" / f"{take.id}.toml"
+    """The take's calibration from its file, made first unless that has the fingerprint `key`."""
+    path = take.calibration_path(study)
     if calibration := _current(path, key):
         return calibration
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -194,15 +129,15 @@ def _stored(
         if calibration := _current(path, key):  # another process has just made it
             return calibration
         try:
-            calibration = calibrate()
+            sightings, board = _sightings(study.take(take.id))
+            calibration = calibrate(sightings, board)
         except InputError as error:
-            path.unlink(missing_ok=True)
             raise InputError(
                 f"The board take {take.id} cannot be used. {error}\n"
                 "To go on without it, mark it as excluded in takes.csv."
             ) from error
-        board = str(Board(**take.rig.board.model_dump()))
-        replace(calibration, fingerprint=key, source=take.id, board=board).save(path)
+        calibration = replace(calibration, fingerprint=key, source=take.id, board=str(board))
+        calibration.save(path, take=asdict(take))
     return CameraCalibration.load(path)  # so that every caller has the very same numbers
 
 

@@ -1,0 +1,117 @@
+"""A study's board takes in order, and what the calibration from each rests on."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from rfcapture import Study, Take
+from rfcapture.corrections import TABLE_FILE
+from rfcapture.study import NUMBERS_FILE, Catalog
+from rfcore.errors import InputError
+from rfcore.files import file_sha256, fingerprint
+from rfcore.text import name_key, read_toml
+
+METHOD = 1  # raise it when the same takes would give another calibration
+CLOSE_UP_TAG = "close-up"
+LENSES_FILE = "lenses.toml"
+
+
+@dataclass(frozen=True)
+class BoardTake:
+    """It is stored with its calibration, which so outlives the take's move to another disk."""
+
+    id: str
+    scene: str
+    recorded_ns: int
+    close_up: bool
+    fingerprint: str
+
+    def calibration_path(self, study: Study) -> Path:
+        return _calibration_path(study, self.id)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    take: BoardTake
+    close_ups: list[BoardTake]
+    lenses_sha256: str
+    before: Step | None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        takes = [take.fingerprint for take in (self.take, *self.close_ups)]
+        return fingerprint(
+            METHOD, takes, self.lenses_sha256, self.before and self.before.fingerprint
+        )
+
+
+def steps(study: Study) -> list[Step]:
+    """One for each board take that is no close-up. A build asks for every take, so it is cached."""
+    watched = [
+        study.root / TABLE_FILE,
+        study.calibration_dir / LENSES_FILE,
+        study.recordings_dir / NUMBERS_FILE,
+        *study.recordings_dir.glob("[!.]*"),
+    ]
+    states = [path.stat() for path in watched if path.exists()]
+    found, unfinished = _steps(study, tuple((s.st_ino, s.st_size, s.st_mtime_ns) for s in states))
+    if unfinished:  # fetching a board take changes nothing that is watched
+        _steps.cache_clear()
+    return found
+
+
+def step_for(study: Study, take: Take) -> Step:
+    """The last board take before `take`, unless only the next one is of its scene."""
+    every = steps(study)
+    earlier = [step for step in every if step.take.recorded_ns <= take.recorded_ns][-1:]
+    nearest = earlier + [step for step in every if step.take.recorded_ns > take.recorded_ns][:1]
+    return next((step for step in nearest if step.take.scene == take.scene), nearest[0])
+
+
+@lru_cache(maxsize=1)
+def _steps(study: Study, _state: object) -> tuple[list[Step], bool]:
+    catalog = study.catalog()
+    lenses = study.calibration_dir / LENSES_FILE
+    lenses_sha256 = file_sha256(lenses) if lenses.is_file() else ""
+    ordinary_ns = [take.recorded_ns for take in catalog.everything if not take.is_board]
+    found: list[Step] = []
+    close_ups: list[BoardTake] = []
+    for take in _board_takes(study, catalog):
+        if not take.close_up:
+            found.append(Step(take, list(close_ups), lenses_sha256, found[-1] if found else None))
+            continue
+        close_ups.append(take)
+        # Straight after a board take, it counts for that too: it may mend a refused one.
+        if found and not any(
+            found[-1].take.recorded_ns < t < take.recorded_ns for t in ordinary_ns
+        ):
+            found[-1].close_ups.append(take)
+    if not found:
+        raise InputError(
+            "The study has no board take to calibrate the cameras from. Run "
+            f"`rfcapture record --scene {catalog.takes[-1].scene if catalog.takes else 'lab1'} "
+            "--board` first." + "".join(f"\n  {note}" for note in catalog.notes)
+        )
+    return found, any(take.is_board for take in catalog.pending)
+
+
+def _board_takes(study: Study, catalog: Catalog) -> list[BoardTake]:
+    """Unfetched ones count too: the takes after them must not fall back to an older one."""
+    takes = []
+    for take in (*catalog.takes, *catalog.pending):
+        if take.is_board:
+            close_up = name_key(CLOSE_UP_TAG) in map(name_key, take.tags)
+            trim_ns = take.correction.start_ns, take.correction.end_ns
+            key = fingerprint(take.id, take.fingerprint, trim_ns, close_up)
+            takes.append(BoardTake(take.id, take.scene, take.recorded_ns, close_up, key))
+    for name in (*catalog.absent, *catalog.damaged):
+        with suppress(InputError, KeyError, TypeError):  # most were never board takes
+            takes.append(BoardTake(**read_toml(_calibration_path(study, name))["metadata"]["take"]))
+    return sorted(takes, key=lambda take: (take.recorded_ns, take.id))
+
+
+def _calibration_path(study: Study, take_id: str) -> Path:
+    return study.calibration_dir / "cameras" / f"{take_id}.toml"
