@@ -28,3 +28,6 @@ from .cameras.relocation import relocate_camera as relocate_camera
 from .cameras.study import calibrate_study as calibrate_study
 from .cameras.study import cameras_fingerprint as cameras_fingerprint
 from .cameras.study import ensure_cameras as ensure_cameras
+from .radars.reflector import calibrate_channels as calibrate_channels
+from .radars.reflector import calibrate_take_channels as calibrate_take_channels
+from .radars.report import place_study as place_study

@@ -2,9 +2,14 @@
 
 import cv2
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
-from rfcore.skeleton import MIRROR
-from rfrig.sim import people, studio
+from rfcalib import Source
+from rfcalib.poses.detections import NOBODY, Detections
+from rfcalib.poses.footage import Footage
+from rfcore.skeleton import MIRROR, TORSO
+from rfrig.sim import gait, paths, people, studio
+from rfrig.sim.motion import RATE_HZ
 
 
 def ring(count=13, size=(1280, 720)):
@@ -47,3 +52,69 @@ def observe(cameras, motion, time_s, seed=0, late_s=0.0, **faults):
 
 def error_mm(found_m, true_m):
     return 1000 * np.linalg.norm(found_m - true_m, axis=-1)
+
+
+def footage_of(cameras, seconds, fps=10, seed=0):
+    """Free-running cameras that have frame times but no pictures."""
+    period_ns, count = round(1e9 / fps), round(seconds * fps)
+    phase_ns = np.random.default_rng(seed).integers(-period_ns // 2, period_ns // 2, len(cameras))
+    numbers = np.arange(count)
+    sources = [
+        Source(c.name, "video", (), c.size, numbers * period_ns + phase, numbers, "timestamps")
+        for c, phase in zip(cameras, phase_ns, strict=True)
+    ]
+    return Footage.of(cameras, sources, 0, (count - 1) * period_ns, period_ns)
+
+
+def detections_of(footage, motions, seed=0, late_s=0.0, cameras=None, **faults):
+    """Everyone's spoilt keypoints in shuffled order. Whoever is behind another goes undetected."""
+    rng, rows = np.random.default_rng(seed), []
+    late_s = np.broadcast_to(late_s, len(footage.cameras))
+    for index, camera in enumerate(cameras or footage.cameras):
+        time_s = footage.sources[index].time_ns / 1e9 + late_s[index]
+        poses_m = np.stack([motion.at(time_s) for motion in motions], axis=1)
+        pixels = spoil(project(camera, poses_m), rng, **faults)
+        ray_m = poses_m[:, :, TORSO].mean(axis=2)[..., :2] - camera.centre_m[:2]
+        ray = ray_m[..., 0] + 1j * ray_m[..., 1]
+        other = ray[:, None] * np.conj(ray / np.abs(ray))[:, :, None]  # along and beside each ray
+        in_front = (other.real < np.abs(ray)[:, :, None] - 1e-6) & (other.real > 0)
+        hidden = (in_front & (np.abs(other.imag) < 0.15)).any(axis=2)
+        for frame in range(len(time_s)):
+            seen = [p for p in pixels[frame][~hidden[frame]] if np.isfinite(p).mean() > 0.4]
+            found = [(p, 0.8 * np.isfinite(p[:, 0])) for p in rng.permutation(seen)]
+            rows += [(index, frame, *pair) for pair in found or [NOBODY]]
+    return Detections.of(rows)
+
+
+def true_poses(motions, time_ns):
+    return np.stack([motion.at(time_ns / 1e9) for motion in motions], axis=1)
+
+
+def nearest_person(found_m, true_m):
+    """Which true person each labelled one is in each frame [frame, person]; -1 if unlabelled."""
+    apart_m = np.linalg.norm(found_m[:, :, None] - true_m[:, None], axis=-1)
+    known = np.isfinite(apart_m).any(axis=(2, 3))
+    return np.where(known, np.nansum(apart_m, axis=-1).argmin(axis=2), -1)
+
+
+def identity_switches(found_m, true_m):
+    """How often a label passes to another person, or a person to another label."""
+    who = nearest_person(found_m, true_m)
+    changes = sum(np.count_nonzero(np.diff(track[track >= 0])) for track in who.T)
+    return changes + max(0, found_m.shape[1] - true_m.shape[1])
+
+
+def crossing_walkers(seconds, seed=0, closest_m=0.4):
+    """Three people who wander through one another's paths, and sidestep at the last moment."""
+    rng = np.random.default_rng(seed)
+    tracks_m = np.array([paths.wander(seconds + 2, rng.uniform(0.8, 1.2), rng) for _ in range(3)])
+    for _ in range(300 if closest_m else 0):
+        apart_m = tracks_m[:, None] - tracks_m[None]
+        distance_m = np.linalg.norm(apart_m, axis=-1, keepdims=True)
+        push_m = apart_m / (distance_m + 1e-9) * np.maximum(closest_m - distance_m, 0)
+        tracks_m += gaussian_filter1d(push_m.sum(axis=1), 0.3 * RATE_HZ, axis=1, mode="nearest")
+    bodies = map(people.Body.of, ("first", "second", "third"))
+    return [
+        people.Person(body, gait.walk(track_m, gait.GAITS["walk"], body.height_m))
+        for body, track_m in zip(bodies, tracks_m, strict=True)
+    ]

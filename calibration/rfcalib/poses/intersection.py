@@ -142,7 +142,7 @@ class _Fit:
         self._rescue()
 
     def reweigh(self, steps: int) -> None:
-        """Geman-McClure steps. Each point's scale shrinks with its own misses, down to the noise."""
+        """Geman-McClure steps. A point's scale shrinks with its misses, down to the noise."""
         floor = (HALF_WEIGHT_SIGMAS * self.noise_px) ** 2
         for _ in range(steps):
             miss, nearness = self.misses_px2()

@@ -94,6 +94,7 @@ def _layout(points: Floats, named: str | None) -> str:
         )
     if named is None and len(possible) > 1:
         raise InputError(
-            f"The files' {count} keypoints could be {' or '.join(possible)}. Say which with --layout."
+            f"The files' {count} keypoints could be {' or '.join(possible)}. "
+            "Say which with --layout."
         )
     return named or possible[0]

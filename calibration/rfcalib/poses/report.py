@@ -48,14 +48,8 @@ def label_study(
         take for take in catalog.takes if take.cameras or poses_path(study, take).exists()
     ]
     if not (takes := [take for take in takes if not take.is_board]):
-        raise InputError(
-            "\n".join(
-                [
-                    "There is no take of a person on video. Run `rfcapture record --scene NAME` first.",
-                    *catalog.notes,
-                ]
-            )
-        )
+        advice = "There is no take of a person on video. Run `rfcapture record --scene NAME` first."
+        raise InputError("\n".join([advice, *catalog.notes]))
     report: dict[str, Any] = {"takes": {}, "refused": {}, "notes": catalog.notes}
     for take in takes:
         try:

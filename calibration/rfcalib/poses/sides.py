@@ -39,7 +39,7 @@ def settle_sides(fit: Intersection) -> Intersection:
 
 
 def _continuity(apart_m: Floats) -> Floats:
-    """Log odds [frame - 1] that a pair, `apart_m` [frame, xyz], keeps its names to the next frame."""
+    """Log odds [frame - 1] that a pair, `apart_m` [frame, xyz], keeps its names a frame on."""
     kept, exchanged = (np.square(apart_m[1:] + sign * apart_m[:-1]).sum(axis=1) for sign in (-1, 1))
     if np.isnan(kept).all():
         return np.zeros(len(kept))

@@ -22,7 +22,8 @@ from rfcore.workers import cores, thread_pool
 _FLESH_M = 0.17  # from the outermost keypoint to the crown, fingertips or toes
 _TIGHTNESS = 0.87  # a tighter crop than the network asks for gives it more pixels, and less error
 _PATROL_S = 0.3  # between searches of one picture for newcomers
-_LONGEST_PAUSE_S = 6.4  # between searches of all pictures, while those explain nothing
+# Between searches of all pictures, which grow rarer while they explain nothing.
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.3, 6.4
 
 
 @dataclass
@@ -90,7 +91,7 @@ class _Director:
         self.last_look: dict[Track, Floats] = defaultdict(lambda: np.full(cameras, -3.0))
         self.looks_taken = np.zeros(cameras, int)
         self.patrols, self.next_patrol_s = 0, 0.0
-        self.stranger, self.next_sweep_s, self.pause_s = True, 0.0, 0.2
+        self.stranger, self.next_sweep_s, self.pause_s = True, 0.0, _SHORTEST_PAUSE_S
 
     def plan(self, tick: int) -> dict[int, _Looks]:
         time_s, filming = tick * self.footage.period_s, self.footage.frame_at[:, tick] >= 0
@@ -156,10 +157,12 @@ class _Director:
 
     def take_in(self, tick: int, found: Detections) -> None:
         sights = Sights.of(self.footage.cameras, found, self.footage.seconds(found))
-        before = len(self.tracker.tracks)
-        unexplained = self.tracker.update(tick, tick * self.footage.period_s, sights)
-        if len(self.tracker.tracks) > before:
-            self.pause_s = 0.2
+        time_s, before = tick * self.footage.period_s, len(self.tracker.tracks)
+        unexplained = self.tracker.update(tick, time_s, sights)
+        lost = any(person.agreeing < 2 for person in self.tracker.present)
+        if lost or len(self.tracker.tracks) > before:
+            self.pause_s = _SHORTEST_PAUSE_S
+            self.next_sweep_s = min(self.next_sweep_s, time_s + self.pause_s)
         self.stranger |= len(unexplained) > 0
 
 

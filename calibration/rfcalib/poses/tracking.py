@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from rfcalib.cameras.camera import Camera
 from rfcalib.poses.detections import Detections
@@ -17,6 +18,7 @@ MAX_PEOPLE = 12
 LOST_AFTER_S = 1.0
 _MATCH_M = 0.3  # how far a detection may lie from where its person is expected
 _AGREE_M = 0.17  # how far from where the other views put them
+_TOSS_UP_M = 0.08
 _SWERVE_M_PER_S = 1.0
 _SAME_PERSON_M = 0.2
 _TORSO_M = (0.22, 0.85)  # neck to hips, from a small child to a giant
@@ -104,6 +106,7 @@ class Track:
 
     pose_m: Floats  # [keypoint, xyz], rough, at `time_s`
     time_s: float
+    found_s: float
     velocity: Floats = field(default_factory=lambda: np.zeros(3))
     agreeing: int = 0  # views, at the last tick
     ticks: list[int] = field(default_factory=list)  # at which two views agreed
@@ -147,7 +150,7 @@ class Tracker:
             sights = self._follow(tick, time_s, sights)
         while len(self.present) < MAX_PEOPLE and (found := _newcomer(sights)):
             pose_m, own = found
-            track = Track(pose_m, time_s)
+            track = Track(pose_m, time_s, found_s=time_s)
             track.update(tick, time_s, sights[own])
             if track.ticks and not any(_same(track, other, 1.5) for other in self.present):
                 self.tracks.append(track)
@@ -156,24 +159,51 @@ class Tracker:
         return sights
 
     def _follow(self, tick: int, time_s: float, sights: Sights) -> Sights:
-        distance_m = sights.distance_m(
-            np.array([t.expected_m(sights.time_s) for t in self.present])
-        )
+        sights = _without_doubles(sights)
+        expected_m = np.array([track.expected_m(sights.time_s) for track in self.present])
+        distance_m = sights.distance_m(expected_m)  # [track, sight]
         reach_m = [_MATCH_M + _SWERVE_M_PER_S * (time_s - track.time_s) for track in self.present]
         distance_m[distance_m > np.array(reach_m)[:, None]] = np.inf
+        nearest_m = distance_m.min(axis=0)
         # Someone hidden behind another must not be given that other's detection.
-        owner, nearest_m = distance_m.argmin(axis=0), distance_m.min(axis=0)
-        taken = np.zeros(len(sights), bool)
+        distance_m[distance_m > nearest_m + _TOSS_UP_M] = np.inf
+        owner = _assign(sights, distance_m)
         for index, track in enumerate(self.present):
-            own = _one_per_camera(sights, np.where(owner == index, nearest_m, np.inf))
-            track.update(tick, time_s, sights[own])
-            taken[own] = True
+            track.update(tick, time_s, sights[owner == index])
         self.present = [
             track
             for index, track in enumerate(self.present)
-            if not any(_same(track, older, 1) for older in self.present[:index])
+            if time_s - track.found_s > LOST_AFTER_S / 2
+            or not any(_same(track, older, 1) for older in self.present[:index])
         ]
-        return sights[~taken & (nearest_m > _AGREE_M)]
+        return sights[(owner < 0) & (nearest_m > _AGREE_M)]
+
+
+def _without_doubles(sights: Sights) -> Sights:
+    """Of two detections of one body in one picture, keep the surer."""
+    first, second = np.nonzero(np.triu(sights.camera[:, None] == sights.camera, 1))
+    if not len(first):
+        return sights
+    one, other = sights.mid_direction[first], sights.mid_direction[second]
+    weight = np.minimum(sights.mid_weight[first], sights.mid_weight[second])
+    apart = (np.linalg.norm(one - other, axis=-1) * weight).sum(axis=1)
+    size = (np.linalg.norm(one - one[:, NECK, None], axis=-1) * weight).sum(axis=1)
+    sureness = sights.weight.sum(axis=1)
+    doubles = np.where(sureness[first] < sureness[second], first, second)[apart < 0.08 * size]
+    return sights[np.setdiff1d(np.arange(len(sights)), doubles)]
+
+
+def _assign(sights: Sights, distance_m: Floats) -> Ints:
+    """Each sight's track, or -1, from distances [track, sight]. A track gets one per camera."""
+    camera = np.unique(sights.camera, return_inverse=True)[1]
+    tracks, unmatched = len(distance_m), 10.0
+    cost = np.full((len(sights), camera.max(initial=0) + 1, tracks), unmatched)
+    cost[np.arange(len(sights)), camera] = np.minimum(distance_m.T**2, unmatched)
+    cost = cost.reshape(len(sights), cost.shape[1] * tracks)
+    sight, slot = linear_sum_assignment(cost)
+    owner = np.full(len(sights), -1)
+    owner[sight] = np.where(cost[sight, slot] < unmatched, slot % tracks, -1)
+    return owner
 
 
 def _same(one: Track, other: Track, slack: float) -> bool:
