@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from rfcore.arrays import Floats
-from rfcore.errors import InputError
 from rfcore.rigid import Rigid
 
 TAPE_ERROR_M = 0.03
@@ -26,7 +25,7 @@ class RadarPlacement:
     axis: Floats  # [xyz] unit vector of rising `across`
     range_bias_m: float = 0.0  # measured range minus true range
     time_offset_ns: int = 0  # add this to the stream's times
-    source: str = "taped"  # or "walk"
+    source: str = "taped"  # or "walk", or "walk and tape"
     floor_error_m: float = TAPE_ERROR_M
     height_error_m: float = TAPE_ERROR_M
     axis_error_rad: float = TAPE_ERROR_RAD
@@ -68,12 +67,8 @@ def radar_frame(first: RadarPlacement, towards_m: Floats) -> Rigid:
     """
     up = np.array([0.0, 0.0, 1.0])
     forward = np.cross(up, first.axis)
-    if np.linalg.norm(forward) < 0.5:
-        raise InputError(
-            f"The first radar's array points along {np.round(first.axis, 2).tolist()}, which is "
-            "nearly vertical; the radar frame needs a horizontal one. "
-            "List the horizontal radar first in rig.toml."
-        )
+    if np.linalg.norm(forward) < np.sqrt(0.5):  # a vertical array has no direction on the floor
+        forward = (towards_m - first.position_m) * [1, 1, 0]
     forward /= np.linalg.norm(forward)
     if forward @ (towards_m - first.position_m) < 0:
         forward = -forward

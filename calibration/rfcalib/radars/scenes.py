@@ -1,28 +1,164 @@
-"""The placement that holds for each take of a study."""
+"""The placement that holds for each take of a study.
+
+A scene's first usable walk places each radar. Every other take is checked against that, so adding
+a take changes none before it. A walk that finds the radar moved places it afresh, for itself and
+for the takes that follow it.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rfcalib.radars.clock import UndeterminedError
+from rfcalib.radars.fits import RadarTake, take_labels
 from rfcalib.radars.placement import Placement, RadarPlacement, radar_frame
+from rfcalib.radars.solve import Located, untimed
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
+from rfcore.workers import in_threads
 
 if TYPE_CHECKING:
     from rfcapture import Study, Take
 
+_REFIT_M = 0.04  # a walk that would move its labels this far gets a placement of its own
+_NOTABLE_SHIFT_NS = 50_000_000
+_ADVICE = (
+    "Record one person walking for 30 s all over the area, with turns and changes of pace, in the "
+    "same scene; or tape position_m and axis into rig.toml before recording. If a radar was moved, "
+    "give the takes since then their own placement in takes.csv, or trim or exclude this one there."
+)
+
+
+@dataclass(frozen=True)
+class Resolved:
+    located: Located
+    walk: str | None  # the take that placed the radar; None for the tape
+    notes: tuple[str, ...] = ()
+
 
 def ensure_placement(study: Study, take: Take) -> Placement:
-    """The radars of `take`, as taped in the rig it was recorded with."""
-    radars = {}
-    for name in take.radars:
-        config = take.rig.radars[name]
-        if config.position_m is None or config.axis is None:
-            raise InputError(f"Radar '{name}' has no position_m and axis in rig.toml.")
-        axis = np.array(config.axis, dtype=float)
-        radars[name] = RadarPlacement(np.array(config.position_m), axis / np.linalg.norm(axis))
-    radar_from_world = radar_frame(next(iter(radars.values())), np.zeros(3))
-    digest = fingerprint({name: radar.to_dict() for name, radar in radars.items()})
-    return Placement(radars, radar_from_world, digest)
+    """The radars of `take`: fitted if need be, and checked against its labels."""
+    resolved = resolve_take(study, take, study.takes(take.scene, board=False))
+    radars = {name: found.located.radar for name, found in resolved.items()}
+    first, labels = next(iter(radars.values())), take_labels(study, take)
+    ahead_m = np.zeros(3)
+    # The labels only say which side is ahead; a vertical array's frame must not turn with them.
+    if labels is not None and abs(first.axis[2]) < np.sqrt(0.5):
+        ahead_m = np.nanmean(labels.position_m, axis=(0, 1, 2))
+    radar_from_world = radar_frame(first, ahead_m)
+    values = {name: radar.to_dict() for name, radar in radars.items()}
+    notes = tuple(note for found in resolved.values() for note in found.notes)
+    return Placement(
+        radars, radar_from_world, fingerprint(values, radar_from_world.rotation), notes
+    )
+
+
+def resolve_take(study: Study, take: Take, scene: Sequence[Take]) -> dict[str, Resolved]:
+    """By radar. `scene` holds the takes of its scene in recording order."""
+    if not take.radars:
+        raise InputError(f"{take.id} has no radar frames. Attach some with `rfcapture import`.")
+    take_labels(study, take)  # on all cores, before the radars share them out
+    order = (take.recorded_ns, take.id)
+    earlier = [other for other in scene if (other.recorded_ns, other.id) < order]
+    later = [other for other in scene if (other.recorded_ns, other.id) > order]
+
+    def resolve(name: str) -> Resolved | str:
+        takes = [RadarTake(study, each, name) for each in (*earlier, take, *later)]
+        try:
+            return _resolve(takes, len(earlier))
+        except UndeterminedError as error:
+            return f"radar '{name}' {error}"
+
+    results = dict(zip(take.radars, in_threads(resolve, take.radars), strict=True))
+    if problems := [result for result in results.values() if isinstance(result, str)]:
+        heading = f"The labels of {take.id} cannot be put on its heatmaps:"
+        raise InputError(
+            "\n".join([heading, *(f"  - {problem}." for problem in problems), _ADVICE])
+        )
+    return {name: result for name, result in results.items() if isinstance(result, Resolved)}
+
+
+def _resolve(takes: Sequence[RadarTake], index: int) -> Resolved:
+    this, doubts = takes[index], list[str]()
+    for walk, radar in _candidates(takes, index):
+        try:
+            if walk == this.take.id:
+                located = this.fit()
+            elif this.labels is None:
+                located = Located(radar)
+            else:
+                located = this.check(radar)
+        except UndeterminedError as error:
+            doubts.append(f"{_origin(walk)}, {error}")
+            continue
+        if located.moved_m > _REFIT_M and _places(this):
+            doubts.append(f"{_origin(walk)}, its echoes lie {100 * located.moved_m:.0f} cm off")
+            continue
+        return Resolved(located, walk, tuple(_notes(this.name, located, walk, doubts)))
+    reasons = [*doubts, *_refused_walks([this] if doubts else takes)]
+    reasons = reasons[:3] or [
+        "its scene has no take of one person walking, and rig.toml no mounting"
+    ]
+    raise UndeterminedError(f"is not placed: {'; '.join(reasons)}")
+
+
+def _candidates(
+    takes: Sequence[RadarTake], index: int
+) -> Iterator[tuple[str | None, RadarPlacement]]:
+    """Each mounting that could hold for a take, likeliest first. None is fitted until needed."""
+    this, before, after = takes[index], takes[:index][::-1], takes[index + 1 :]
+
+    def offers() -> Iterator[tuple[str | None, RadarPlacement]]:
+        if not this.is_walk:
+            with suppress(StopIteration, InputError):
+                last = next(index - 1 - n for n, other in enumerate(before) if other.is_walk)
+                resolved = _resolve(takes, last)
+                yield resolved.walk, resolved.located.radar
+        for walks in (takes, [this], before, after):
+            yield from _first_fit(walks)
+        if (taped := this.taped) is not None:
+            yield None, taped
+
+    seen = set()
+    for walk, radar in offers():
+        if walk not in seen:
+            seen.add(walk)
+            yield walk, untimed(radar)
+
+
+def _first_fit(takes: Iterable[RadarTake]) -> list[tuple[str, RadarPlacement]]:
+    first = next(filter(_places, takes), None)
+    return [] if first is None else [(first.take.id, first.fit().radar)]
+
+
+def _places(walk: RadarTake) -> bool:
+    with suppress(InputError):
+        return walk.is_walk and walk.fit() is not None
+    return False
+
+
+def _origin(walk: str | None) -> str:
+    return "with the mounting in rig.toml" if walk is None else f"as placed by {walk}"
+
+
+def _notes(name: str, located: Located, walk: str | None, doubts: Sequence[str]) -> Iterator[str]:
+    if doubts:
+        yield f"Radar '{name}' seems to have moved: {doubts[0]}. It fits {_origin(walk)}."
+    if located.note:
+        yield f"Radar '{name}' {located.note}."
+    if abs(shift_ns := located.radar.time_offset_ns) > _NOTABLE_SHIFT_NS:
+        yield f"The times of radar '{name}' are corrected by {shift_ns / 1e9:+.3f} s."
+
+
+def _refused_walks(takes: Iterable[RadarTake]) -> Iterator[str]:
+    for walk in takes:
+        try:
+            if walk.is_walk:
+                walk.fit()
+        except InputError as error:
+            yield f"in the walk {walk.take.id}, {error}"

@@ -1,0 +1,87 @@
+"""First guesses of a radar's mounting and clock, from the middle of each frame's echo."""
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from rfcalib.radars.clock import SHIFTS_S, UndeterminedError, choose_shift, overlapping
+from rfcalib.radars.echoes import Echoes
+from rfcalib.radars.labels import Labels
+from rfcalib.radars.model import AT, MOUNTING, PRIOR_MEAN, PRIOR_SPREAD
+from rfcalib.radars.refine import Prior
+from rfcore.arrays import Floats
+
+_SCAN_FRAMES = 200
+_SKIN_M = 0.07  # echoes come from this far in front of the bones
+_SCATTER_M = 0.15
+_RIVAL_SCATTER = 1.6  # a shift whose squared residuals are within this factor is a rival
+_SAME_PLACE_M = 1.5
+_HEIGHT_M, _HEIGHT_SPREAD_M = 1.1, 0.5
+_ROLL_RAD, _PITCH_RAD = np.radians(4), np.radians(8)  # of a horizontal array; of a vertical one
+
+
+def guesses(echoes: Echoes, labels: Labels) -> list[tuple[Prior, Floats]]:
+    """A weak prior and starting unknowns for each sense that the walker's track allows."""
+    echoes = echoes.thinned(_SCAN_FRAMES)
+    range_m = np.median(echoes.range_m, axis=1) + _SKIN_M
+    across_m = range_m * np.quantile(echoes.cosine, [0.2, 0.4, 0.6, 0.8], axis=1).mean(axis=0)
+    track_m = labels.lone_middle_m(echoes.time_s + SHIFTS_S[:, None])  # [shift, frame, xyz]
+    seen = np.isfinite(track_m[..., 0])
+    usable = overlapping(seen)
+    shifts_s, track_m, seen = SHIFTS_S[usable], np.nan_to_num(track_m[usable]), seen[usable]
+
+    # On a level track both measurements are linear in the unknowns, for any one clock shift.
+    design = track_m * [1, 1, 0] + [0, 0, 1]
+    squares_m2 = range_m**2 - (track_m[..., :2] ** 2).sum(axis=-1)
+    circle, range_scatter = _regress(design, squares_m2, seen / (2 * range_m))
+    slope, across_scatter = _regress(design, across_m, 1.0 * seen)
+    scatter, floor_m = range_scatter * across_scatter, -circle[:, :2] / 2
+    plausible = scatter < _RIVAL_SCATTER * scatter.min()
+    if (apart_m := np.linalg.norm(np.ptp(floor_m[plausible], axis=0))) > _SAME_PLACE_M:
+        raise UndeterminedError(
+            f"places {apart_m:.1f} m apart fit equally well, each with its own clock offset"
+        )
+    best = choose_shift(shifts_s, scatter, plausible, echoes.clock_error_s)
+
+    weak = Prior(PRIOR_MEAN, PRIOR_SPREAD).given("clock_s", shifts_s[best])
+    weak = weak.given(
+        "position_m", np.r_[floor_m[best], _HEIGHT_M], np.r_[10, 10, _HEIGHT_SPREAD_M]
+    )
+    level = slope[best] * [1, 1, 0]
+    if np.linalg.norm(level) > np.sqrt(0.5):
+        priors = [weak.given("axis", level / np.linalg.norm(level), np.r_[1, 1, _ROLL_RAD])]
+    else:  # a level track cannot tell which end of a vertical array is up
+        priors = [weak.given("axis", np.r_[0, 0, up], _PITCH_RAD) for up in (1, -1)]
+    found = track_m[best, seen[best]], range_m[seen[best]], across_m[seen[best]]
+    return [(prior, _on_track(prior, *found)) for prior in priors]
+
+
+def _regress(design: Floats, values: Floats, weight: Floats) -> tuple[Floats, Floats]:
+    """Robust coefficients [shift, 3], and the weighted residuals' mean square [shift]."""
+    design, values, trust = design * weight[..., None], values * weight, 1.0 * (weight > 0)
+    for _ in range(4):
+        trusted = (design * trust[..., None]).swapaxes(1, 2)
+        solution = np.linalg.solve(trusted @ design + 1e-9 * np.eye(3), trusted @ values[..., None])
+        squares_m2 = (values - (design @ solution)[..., 0]) ** 2
+        trust = 1 / (1 + squares_m2 / _SCATTER_M**2)
+    return solution[..., 0], (trust * squares_m2).sum(axis=1) / (weight > 0).sum(axis=1)
+
+
+def _on_track(prior: Prior, track_m: Floats, range_m: Floats, across_m: Floats) -> Floats:
+    """The unknowns that put the track [frame, xyz] on the echoes' middles [frame]."""
+    free = slice(MOUNTING.start, AT["axis"].stop)
+    # An echo's middle wanders with the limbs and with aspect, so frames are far from independent.
+    noise_m = _SCATTER_M * np.sqrt(len(track_m) / 10)
+
+    def residuals(values: Floats) -> Floats:
+        offset_m, axis = track_m - values[AT["position_m"]], values[AT["axis"]]
+        misses_m = np.r_[
+            np.linalg.norm(offset_m, axis=1) - range_m,
+            offset_m @ axis / np.linalg.norm(axis) - across_m,
+        ]
+        softened_m = misses_m / (1 + (misses_m / _SCATTER_M) ** 2) ** 0.25
+        return np.r_[softened_m / noise_m, (values - prior.mean[free]) / prior.spread[free]]
+
+    start = prior.mean.copy()
+    start[free] = least_squares(residuals, start[free], method="lm", xtol=1e-4).x
+    start[AT["axis"]] /= np.linalg.norm(start[AT["axis"]])
+    return start

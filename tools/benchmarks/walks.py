@@ -1,0 +1,95 @@
+"""Simulated walks in front of a radar that stands anywhere, for benchmarks and tests."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+import rfradar
+from rfcalib.radars.echoes import Echoes, find_echoes
+from rfcalib.radars.labels import Labels
+from rfcalib.radars.placement import RadarPlacement
+from rfcore.arrays import Floats, Ints
+from rfcore.skeleton import L_HIP, R_HIP
+from rfrig.sim import gait, paths
+from rfrig.sim.echo import Radar, Room
+from rfrig.sim.motion import Motion, chain
+from rfrig.sim.people import Body, Person, seeded, walker
+from rfrig.sim.studio import mounting
+
+CLOCK_ERROR_NS = 10**9  # what the stream claims, so that its clock gives the fit no help
+_LABEL_NOISE_M, _LABEL_BIAS_M = 0.02 / np.sqrt(3), 0.01  # on each axis
+
+
+@dataclass(frozen=True)
+class Walk:
+    folder: Path
+    profile: rfradar.Profile
+    time_ns: Ints  # [frame] by the radar's wrong clock
+    labels: Labels
+    truth: RadarPlacement
+    true_m: Floats  # [frame, keypoint, xyz] at the labels' times
+
+    def echoes(self, frames: int) -> Echoes:
+        capture = rfradar.open_capture(self.folder, config=self.profile)
+        return find_echoes(capture, self.time_ns, CLOCK_ERROR_NS, self.labels, frames)
+
+    def mapping_errors_m(self, radar: RadarPlacement) -> Floats:
+        """[frame, keypoint]: how far from its true place in the heatmap each keypoint lands."""
+        found_m, true_m = radar.to_heatmap(self.true_m), self.truth.to_heatmap(self.true_m)
+        return np.linalg.norm(found_m - true_m, axis=-1)
+
+    def clock_error_s(self, radar: RadarPlacement) -> float:
+        return abs(radar.time_offset_ns - self.truth.time_offset_ns) / 1e9
+
+
+def simulate_walk(
+    folder: Path, path: str | Motion, vertical: bool, seed: int, seconds: float = 30.0
+) -> Walk:
+    """`path` is "wander", "circle", "line", or a recorded clip to repeat."""
+    rng = seeded("walk", seed, vertical)
+    body = replace(Body.of(f"walker {seed} {vertical}"), girth=rng.uniform(0.8, 1.3))
+    person = _person(body, path, seconds + 2, rng)
+    bearing_rad, distance_m = rng.uniform(0, 2 * np.pi), rng.uniform(3.8, 4.7)
+    turn = Rotation.from_euler("z", bearing_rad)
+    position_m = turn.apply([0, -distance_m, rng.uniform(0.7, 1.5)])
+    tilt = Rotation.from_euler("xyz", rng.uniform(-1, 1, 3) * [5, 5, 15], degrees=True)
+    axis = rng.choice([-1, 1]) * (turn * tilt).apply([0, 0, 1] if vertical else [1, 0, 0])
+    room = Room(
+        seed=seed,
+        floor_reflection=rng.uniform(0.15, 0.35),
+        shine=rng.uniform(1, 3),
+        range_bias_m=rng.uniform(-0.05, 0.05),
+    )
+    truth = RadarPlacement(position_m, axis, room.range_bias_m, round(rng.uniform(-5e8, 5e8)))
+
+    profile = replace(rfradar.load_profile(rfradar.PROFILES_DIR / "cascade-light-77.toml"), loops=1)
+    time_s = 1 + np.arange(rng.uniform(0, profile.frame_period_s), seconds, profile.frame_period_s)
+    frames = Radar(profile, mounting(position_m, axis), room, seed).frames([person], time_s, seed)
+    rfradar.write_cascade(folder, profile, frames)
+    label_ns = 10**9 + np.arange(round(10 * seconds)) * 10**8
+    true_m = person.motion.at(label_ns / 1e9)
+    labels = Labels(label_ns, detected(true_m, rng)[:, None])
+    time_ns = np.rint(time_s * 1e9).astype(np.int64) - truth.time_offset_ns
+    return Walk(folder, profile, time_ns, labels, truth, true_m)
+
+
+def detected(true_m: Floats, rng: np.random.Generator) -> Floats:
+    """Poses [frame, keypoint, xyz] with noise, and with a bias that turns with the body."""
+    x, y, _ = (true_m[:, R_HIP] - true_m[:, L_HIP]).T
+    heading = Rotation.from_euler("z", np.arctan2(y, x)[:, None]).as_matrix()
+    bias_m = rng.normal(0, _LABEL_BIAS_M, true_m.shape[1:]) @ heading.swapaxes(1, 2)
+    return true_m + bias_m + rng.normal(0, _LABEL_NOISE_M, true_m.shape)
+
+
+def _person(body: Body, path: str | Motion, seconds: float, rng: np.random.Generator) -> Person:
+    if isinstance(path, Motion):
+        return Person(body, chain([path], seconds, rng).moved(scale=body.scale))
+    if path == "wander":
+        return walker(body, seconds, rng)
+    length_m = rng.uniform(2.2, 3.2)
+    width_m = length_m if path == "circle" else 0.2
+    track_m = paths.oval(seconds, rng.uniform(0.8, 1.2), length_m, width_m)
+    motion = gait.walk(track_m, gait.Gait(), body.height_m)
+    return Person(body, motion.moved(rng.uniform(0, np.pi)))
