@@ -9,6 +9,9 @@ from .drafts import Draft as Draft
 from .drafts import extend_take as extend_take
 from .drafts import new_take as new_take
 from .health import take_health as take_health
+from .importing.takes import ImportOptions as ImportOptions
+from .importing.takes import attach_to_take as attach_to_take
+from .importing.takes import import_take as import_take
 from .manifest import Activity as Activity
 from .presets import create_study as create_study
 from .rig import AreaConfig as AreaConfig

@@ -77,11 +77,16 @@ def new_take(
 
 @contextmanager
 def extend_take(take: Take) -> Iterator[Draft]:
-    """Add streams recorded elsewhere to a take, leaving every file in it as it is."""
+    """Add streams recorded elsewhere to a take, changing no file in it.
+
+    An empty stream, which a failed driver leaves, is set aside for one of the same name.
+    """
     with _hidden_folder(take.path) as folder:
-        yield (draft := Draft(folder, list(take.streams)))
+        yield (draft := Draft(folder, [*take.radars, *take.cameras]))
         for stream in (folder / STREAMS_FOLDER).iterdir():
-            stream.rename(take.path / STREAMS_FOLDER / stream.name)
+            if (target := take.path / STREAMS_FOLDER / stream.name).exists():
+                target.rename(target.with_name(f".{stream.name}.empty"))
+            stream.rename(target)
         draft.take = Take(take.path, take.manifest, take.correction)
 
 

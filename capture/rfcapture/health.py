@@ -16,6 +16,7 @@ from rfcore.errors import InputError
 EDGE_S = 1.0  # devices start and stop up to this long, and two frames, from the agreed times
 LONG_GAP_S = 1.0
 HEAVY_LOSS = 0.25
+LATE_NS = 10**10
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,10 @@ def _faults(take: Take, stream: Stream) -> Iterator[Fault]:
     if clock is None:
         return
     for event in (event for event in events if event.fault):
-        yield fault(event.fault, int(clock.to_reference(np.array([event.stamp_ns]))[0]))
+        time_ns = int(clock.to_reference(np.array([event.stamp_ns]))[0])
+        # What was only found when the stream was fetched, perhaps after a reboot, has no time.
+        during = take.span_ns[0] - LATE_NS <= time_ns <= take.span_ns[1] + LATE_NS
+        yield fault(event.fault, time_ns if during else None)
     if not len(stream):
         return
     if not events:

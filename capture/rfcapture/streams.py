@@ -140,7 +140,8 @@ class RadarStream(Stream):
             self.payload,
             config=self.profile,
             calibration=self.calibration_path,
-            iq_order=self.profile.word_order if ours else None,
+            iq_order=self.settings.get("iq_order") or (self.profile.word_order if ours else None),
+            lanes=self.settings.get("lanes"),
         )
         if len(capture) != len(self):
             raise InputError(

@@ -17,6 +17,7 @@ SEPARATORS = ",;\t|"
 TITLE_ROWS = 20  # how far down the header may stand
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
+_END = "\ufffe"  # follows the last line; found inside a cell, it shows that a quote was left open
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -69,8 +70,10 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         raise InputError(f"{path} has two columns named '{twice[0]}'. Keep one.")
     rows = []
     for line, cells in _lines(path, text, separator):
-        if line <= header_line or cells == header:
+        if line <= header_line or cells in (header, [_END]):
             continue
+        if cells[-1].endswith(_END):
+            raise InputError(f"{path}, line {line}: a quote opens and never closes. Remove it.")
         row = Row(path, line, dict(zip(names, map(_unguarded, cells), strict=False)), separator)
         if any(cells[len(names) :]):
             raise row.error(
@@ -105,12 +108,14 @@ def _unguarded(cell: str) -> str:
 
 
 def _lines(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=separator, skipinitialspace=True)
+    line = 1
     try:
         for cells in reader:
             cells = [cell.strip() for cell in cells]
             if any(cells) and not (cells[0] == "#" or cells[0].startswith("# ")):
-                yield reader.line_num, cells
+                yield line, cells
+            line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}, is not CSV: {error}.") from error
 

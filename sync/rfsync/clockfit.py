@@ -19,6 +19,7 @@ MAX_DRIFT = 200e-6  # of two crystals against each other; assumed where exchange
 MAX_SLEW = 2e-3  # a faster change of offset is a step of the server's clock
 WANDER = 2e-6  # how far a crystal's rate moves as a room warms
 BIN_NS = 4e9  # one exchange is kept from each
+SLOW = 4  # times the usual round trip: the neighbours of such an exchange know better
 REACH_NS = 30e9  # the drift is taken as steady this far to either side
 
 
@@ -79,10 +80,11 @@ def fit_clock(exchanges: Ints) -> ClockFit:
 
 
 def _quickest(at: Floats, offset: Floats, bound: Floats) -> tuple[Floats, Floats, Floats]:
-    """The exchange with the shortest round trip in each bin of time."""
+    """The exchange with the shortest round trip in each bin of time, less far slower ones."""
     bins = (at // np.clip((at[-1] - at[0]) / 8, 2e8, BIN_NS)).astype(np.int64)
     order = np.lexsort((bound, bins))
     kept = order[np.unique(bins[order], return_index=True)[1]]
+    kept = kept[bound[kept] <= SLOW * np.median(bound[kept])]
     return at[kept], offset[kept], bound[kept]
 
 

@@ -1,4 +1,9 @@
-"""Frame times from stamps that come late, of a device that keeps a steady beat."""
+"""Frame times from stamps that come late, of a device that keeps a steady beat.
+
+A stamp is never early. So with the beat taken out, the truth lies along the lower edge of the
+stamps, and a morphological opening finds that edge: it removes every short run of late stamps
+and follows a lasting shift exactly.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,10 +14,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rfcore.arrays import Floats, Ints
 from rfsync.alignment import median_period_ns
 
-BLOCK_FRAMES = 64  # the beat is taken as steady over this many frames
-RUN_FRAMES = 15  # a shift that lasts this long is real; a shorter one is late stamps
-EARLY_QUANTILE = 0.1  # stamps are never early, so the least delayed ones are the truest
-UNSTEADY_PERIODS = 0.15  # with more scatter than this there is no beat to fit
+RUN_FRAMES = 31  # a shift that lasts this long is real; a shorter one is late stamps
+NEARBY_FRAMES = 15
+RESTART_PERIODS = 4.5  # after a longer gap the device may have a new phase
+UNSTEADY_PERIODS = 0.1  # where most stamps are later than this, there is no beat to fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,60 +33,58 @@ def number_frames(stamp_ns: Ints, period_ns: float) -> Ints:
     if usual_ns <= 0:
         return np.arange(len(stamp_ns))
     beats = usual_ns / (period_ns or usual_ns)
-    if abs(beats - max(round(beats), 1)) > 0.01 and len(stamp_ns) > RUN_FRAMES:
+    if abs(beats - max(round(beats), 1)) > 0.01 and len(stamp_ns) > NEARBY_FRAMES:
         period_ns = usual_ns / max(round(beats), 1)  # the device keeps another rate than it says
     cycles = (stamp_ns - stamp_ns[0]) / (period_ns or usual_ns)
-    phasors = _rolling(np.exp(2j * np.pi * cycles), np.sum, "constant")
+    runs = np.split(np.exp(2j * np.pi * cycles), _restarts(cycles))
+    phasors = np.concatenate([_nearby(run, np.sum) for run in runs])
     phase = np.unwrap(np.angle(phasors)) / (2 * np.pi)
-    number = np.floor(cycles - phase + 0.3).astype(np.int64)
     # A stamp so late that it took a later frame's place belongs before that frame.
-    index = np.arange(len(number))
-    number = np.minimum.accumulate((number - index)[::-1])[::-1] + index
+    number = _rising(np.floor(cycles - phase + 0.3).astype(np.int64))
     return number - number[0]
 
 
 def fit_frame_times(stamp_ns: Ints, period_ns: float, counter: Ints | None = None) -> FrameTimes:
     """Fit stamps [frame] against frame numbers: a late stamp or a hole moves no other frame.
 
-    Without the device's `counter`, frames are numbered from the stamps. A stream that keeps no
-    beat, such as a phone's, keeps its stamps.
+    Without the device's `counter`, frames are numbered from the stamps. Where a stream keeps no
+    beat, as a phone's or a webcam's in the dark, it keeps its stamps.
     """
     if counter is None or np.any(np.diff(counter) <= 0):
         counter = number_frames(stamp_ns, period_ns)
     if len(stamp_ns) < 4:
         return FrameTimes(_rising(stamp_ns), np.full(len(stamp_ns), int(period_ns / 2)), counter)
-    number, since_ns = (counter - counter[0]).astype(float), (stamp_ns - stamp_ns[0]).astype(float)
-    beat_ns = float(np.median(np.diff(since_ns) / np.diff(number)))
-    fitted_ns = number * beat_ns
-    for _ in range(3):
-        fitted_ns = fitted_ns + _early_edge(number, since_ns - fitted_ns)
-    late_ns = since_ns - fitted_ns
-    # An opening follows a lasting shift, as after a camera's restart, and ignores short ones.
-    shift_ns = _rolling(_rolling(late_ns, np.min, "reflect"), np.max, "reflect")
-    scatter_ns = float(np.median(late_ns - shift_ns))
-    if scatter_ns > UNSTEADY_PERIODS * beat_ns:
-        return FrameTimes(_rising(stamp_ns), np.full(len(number), int(scatter_ns)), counter)
-    shift_ns = np.where(np.abs(shift_ns) > 4 * scatter_ns + 1e5, shift_ns, 0)
-    time_ns = stamp_ns[0] + np.rint(fitted_ns + shift_ns).astype(np.int64)
-    error_ns = 2 * scatter_ns + np.abs(shift_ns) + 1e3
+    number, since_ns = counter - counter[0], stamp_ns - stamp_ns[0]
+    lag = int(np.clip(len(number) // 8, 1, RUN_FRAMES))
+    beat_ns = np.median((since_ns[lag:] - since_ns[:-lag]) / (number[lag:] - number[:-lag]))
+    runs = np.split(since_ns - number * beat_ns, _restarts(number))
+    late_ns = np.concatenate([run - _opening(run) for run in runs])
+    scatter_ns = np.maximum(_nearby(_nearby(late_ns, np.median), np.max), np.median(late_ns))
+    steps = np.diff(since_ns, prepend=0) / max(beat_ns, 1)
+    off_beat = _nearby(np.abs(_nearby(steps - np.rint(steps), np.median)), np.max)
+    unsteady = np.maximum(scatter_ns / max(beat_ns, 1), off_beat) > UNSTEADY_PERIODS
+    time_ns = stamp_ns - np.rint(np.where(unsteady, 0, late_ns)).astype(np.int64)
+    error_ns = np.where(unsteady, _nearby(late_ns, np.max), 2 * scatter_ns) + 1e3
     return FrameTimes(_rising(time_ns), error_ns.astype(np.int64), counter)
 
 
-def _early_edge(number: Floats, late_ns: Floats) -> Floats:
-    """A broken line along the least delayed stamps of each block, extended to both ends."""
-    blocks = np.array_split(np.arange(len(number)), max(len(number) // BLOCK_FRAMES, 2))
-    x = np.array([number[block].mean() for block in blocks])
-    y = np.array([np.quantile(late_ns[block], EARLY_QUANTILE, method="lower") for block in blocks])
-    piece = (np.searchsorted(x, number) - 1).clip(0, len(x) - 2)
-    return y[piece] + (number - x[piece]) * (np.diff(y) / np.diff(x))[piece]
+def _restarts(beats: np.ndarray) -> Ints:
+    return np.flatnonzero(np.diff(beats) > RESTART_PERIODS) + 1
 
 
-def _rolling(values: np.ndarray, reduce: Callable[..., np.ndarray], edge: str) -> np.ndarray:
-    padded = np.pad(values, RUN_FRAMES // 2, mode=edge)  # type: ignore[call-overload]
-    return reduce(sliding_window_view(padded, RUN_FRAMES), axis=1)
+def _opening(values: Floats) -> Floats:
+    """The highest level that a whole window of frames around each one stays above."""
+    width = min(RUN_FRAMES, len(values))
+    floors = np.pad(sliding_window_view(values, width).min(axis=1), width - 1, mode="edge")
+    return sliding_window_view(floors, width).max(axis=1)
 
 
-def _rising(time_ns: Ints) -> Ints:
-    """Pull each time back to before the next one."""
-    index = np.arange(len(time_ns))
-    return np.minimum.accumulate((time_ns - index)[::-1])[::-1] + index
+def _nearby(values: np.ndarray, reduce: Callable[..., np.ndarray]) -> np.ndarray:
+    padded = np.pad(values, NEARBY_FRAMES // 2, mode="symmetric")
+    return reduce(sliding_window_view(padded, NEARBY_FRAMES), axis=1)
+
+
+def _rising(values: Ints) -> Ints:
+    """Pull each value back to below the next one."""
+    index = np.arange(len(values))
+    return np.minimum.accumulate((values - index)[::-1])[::-1] + index

@@ -3,7 +3,9 @@
 import secrets
 import socket
 import struct
+import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +26,8 @@ TIMES = struct.Struct("!4Q")  # reference, origin, receive, transmit
 PACKET_BYTES = HEADER_BYTES + TIMES.size
 UNIX_EPOCH_S = 2_208_988_800
 BURST = 4  # the later exchanges of a burst find caches warm and both threads awake
+SO_TIMESTAMPNS = 35  # Linux's; the socket module has no name for it
+TIMESPEC = struct.Struct("ll")
 
 
 def to_ntp(unix_ns: int) -> int:
@@ -35,12 +39,32 @@ def from_ntp(timestamp: int) -> int:
     return (((timestamp - (UNIX_EPOCH_S << 32)) % 2**64) * 10**9 + 2**31) >> 32
 
 
+def _stamping_socket() -> socket.socket:
+    link = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    if sys.platform == "linux":
+        link.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
+    return link
+
+
+def _receive(link: socket.socket, clock: Clock) -> tuple[bytes, tuple[str, int], int]:
+    """A packet, its sender and when it arrived, which on a busy host is long before we wake."""
+    packet, stamps, _, sender = link.recvmsg(PACKET_BYTES, socket.CMSG_SPACE(TIMESPEC.size))
+    # The kernel stamps with the wall clock, so only the packet's age is taken from it. In this
+    # order, being pre-empted makes the arrival late, which an exchange's bound allows for.
+    wall_ns, monotonic_ns = time.time_ns(), time.monotonic_ns()
+    for _, _, stamp in stamps:
+        seconds, nanoseconds = TIMESPEC.unpack(stamp)
+        age_ns = wall_ns - seconds * 10**9 - nanoseconds
+        monotonic_ns -= age_ns if 0 <= age_ns < 10**9 else 0
+    return packet, sender, clock.from_monotonic(monotonic_ns)
+
+
 class TimeServer:
     """Answers NTP requests with the readings of `clock`, until closed."""
 
     def __init__(self, clock: Clock, host: str = "127.0.0.1", port: int = 0) -> None:
         self._clock = clock
-        self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self._socket = _stamping_socket()
         self._socket.bind((host, port))
         self._socket.settimeout(0.1)
         self.address: tuple[str, int] = self._socket.getsockname()
@@ -55,8 +79,7 @@ class TimeServer:
         with self._socket:
             while not self._closed.is_set():
                 with suppress(OSError):
-                    request, sender = self._socket.recvfrom(PACKET_BYTES)
-                    arrived_ns = self._clock.now_ns()
+                    request, sender, arrived_ns = _receive(self._socket, self._clock)
                     if len(request) == PACKET_BYTES and request[0] & 7 == CLIENT:
                         arrived = to_ntp(arrived_ns)
                         origin = TIMES.unpack_from(request, HEADER_BYTES)[3]
@@ -93,7 +116,7 @@ class TimeClient:
     def _poll(self) -> None:
         while not self._closed.is_set():
             burst: list[Exchange] = []
-            with suppress(OSError), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as link:
+            with suppress(OSError), _stamping_socket() as link:
                 link.settimeout(0.5)
                 link.connect(self.server)
                 for _ in range(BURST):
@@ -111,8 +134,7 @@ class TimeClient:
         sent_ns = self._clock.now_ns()
         link.send(request)
         for _ in range(2 * BURST):
-            reply = link.recv(PACKET_BYTES)
-            received_ns = self._clock.now_ns()
+            reply, _, received_ns = _receive(link, self._clock)
             if len(reply) < PACKET_BYTES:
                 continue
             _, origin, arrived, answered = TIMES.unpack_from(reply, HEADER_BYTES)
