@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from array import array
+from functools import lru_cache
 from pathlib import Path
 
 from rfcapture.drivers.interface import Device, Readiness
@@ -55,11 +56,18 @@ class Radar:
     def _chirp(self, frames: int, start_ns: int) -> None:
         replay = Replay(self._rendering, self._name, self._profile.frame_period_s)
         self.card.faults, beats, free_ns = replay.faults, array("q"), 0
+
+        @lru_cache(maxsize=8)  # a short rendering then replays at the card's top rate
+        def stream_of(frame: int) -> bytes:
+            raw = replay.radar_frame(frame, self._profile.raw_shape)
+            return dca1000_words(raw, self._profile).tobytes()
+
         for beat in itertools.islice(itertools.count(replay.beat_after(start_ns)), frames or None):
-            raw = replay.radar_frame(beat, self._profile.raw_shape)
-            samples = dca1000_words(raw, self._profile).tobytes()
+            samples = stream_of(beat % replay.frames)
             sleep_until((first_chirp_ns := replay.monotonic_ns(beat)) - 1_000_000)
-            if first_chirp_ns > self._stop_ns or replay.faults.records_nothing:
+            # On a busy machine it may be behind; it gets a second to catch up.
+            now_ns = max(first_chirp_ns, time.monotonic_ns() - 10**9)
+            if now_ns > self._stop_ns or replay.faults.records_nothing:
                 break
             if replay.faults.unplugged(first_chirp_ns - start_ns):
                 self.firmware.unplug()

@@ -103,7 +103,8 @@ class Receiver:
         def addresses(array: np.ndarray) -> np.ndarray:
             return array.ctypes.data + np.arange(self._slots, dtype=np.uintp) * array.strides[0]
 
-        self._payload = np.zeros((self._slots, PAYLOAD_BYTES), np.uint8)
+        # Ones, so that its pages exist before the first burst.
+        self._payload = np.ones((self._slots, PAYLOAD_BYTES), np.uint8)
         self._header, self._control, self._sender, self._message = (
             np.zeros(self._slots, kind) for kind in (_HEADER, _CONTROL, _SENDER, _MESSAGE)
         )

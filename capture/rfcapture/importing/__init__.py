@@ -1,0 +1,1 @@
+"""Takes from files that other programs recorded. Nothing here needs Linux."""

@@ -1,0 +1,110 @@
+"""Which recordings the given paths hold, and which camera or radar each is."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rfcapture.importing.radars import holds_radar_data
+from rfcapture.importing.videos import SUFFIXES
+from rfcapture.rig import MAX_CAMERAS, MAX_RADARS, NAME, Rig
+from rfcore.errors import InputError, suggestion
+from rfcore.text import name_key
+
+Kind = Literal["camera", "radar"]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    kind: Kind
+    path: Path
+
+
+def split_name(text: str) -> tuple[str | None, str]:
+    """`NAME=VALUE`, or a value alone. A path that exists is never split."""
+    name, equals, value = text.partition("=")
+    return (name, value) if equals and NAME.fullmatch(name) and not _exists(text) else (None, text)
+
+
+def _exists(text: str) -> bool:
+    try:
+        return Path(text).exists()
+    except OSError:
+        return False
+
+
+def known_as(name: str, names: Iterable[str]) -> str | None:
+    return next((other for other in names if name_key(other) == name_key(name)), None)
+
+
+def discover(arguments: Sequence[str], rig: Rig, present: Iterable[str]) -> list[Source]:
+    """`arguments` are `[NAME=]PATH`; `present` are the streams that the take already has."""
+    found: list[tuple[str | None, str, Kind, Path]] = []
+    for name, text in map(split_name, arguments):
+        if not _exists(text) or not text:
+            raise InputError(f"{text} does not exist. Give videos, radar files or their folders.")
+        inside = list(_recordings(Path(text).absolute()))
+        if not inside or (name and len(inside) > 1):
+            raise InputError(
+                f"{text} holds {len(inside)} videos or raw radar recordings"
+                + (f", and {name}= names one. Give one file." if inside else ". Check the path.")
+            )
+        found += [(name, *recording) for recording in inside]
+    if len(found) > MAX_CAMERAS + MAX_RADARS:
+        raise InputError(
+            f"These are {len(found)} recordings; a take has up to {MAX_CAMERAS + MAX_RADARS}, "
+            "made at the same time. Import one take at a time."
+        )
+    claimed = [*present, *(given or own for given, own, _, _ in found)]
+    free = [name for name in rig.radars if not known_as(name, claimed)]
+    sources = [
+        Source(_camera_name(given or own, rig), kind, path)
+        if kind == "camera"
+        else Source(_radar_name(given, own, path, rig, free), kind, path)
+        for given, own, kind, path in found
+    ]
+    seen: dict[str, Source] = {}
+    for source in sources:
+        if (twin := seen.setdefault(name_key(source.name), source)) is not source:
+            raise InputError(
+                f"{twin.path} and {source.path} are both {source.name}. Import one take at a "
+                "time, and name each file as in NAME=PATH."
+            )
+    return sources
+
+
+def _recordings(path: Path, depth: int = 1) -> Iterator[tuple[str, Kind, Path]]:
+    """Each with the name that its file or folder suggests."""
+    if path.is_file():
+        yield path.stem, "radar" if path.suffix.lower() == ".bin" else "camera", path
+        return
+    entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith((".", "__")))
+    if holds_radar_data(path):
+        yield path.name, "radar", path
+    videos = [entry for entry in entries if entry.is_file() and entry.suffix.lower() in SUFFIXES]
+    for video in videos:
+        yield path.name if len(videos) == 1 and not depth else video.stem, "camera", video
+    for entry in entries if depth else ():
+        if entry.is_dir():
+            yield from _recordings(entry, depth - 1)
+
+
+def _camera_name(name: str, rig: Rig) -> str:
+    plain = "_".join("".join(c if c.isalnum() or c in "-_" else " " for c in name).split())
+    if known_as(name, rig.radars):
+        raise InputError(f"{name} is a radar of rig.toml, and this is a video. Use NAME=PATH.")
+    return known_as(name, rig.cameras) or plain
+
+
+def _radar_name(given: str | None, own: str, path: Path, rig: Rig, free: list[str]) -> str:
+    if name := known_as(given or own, rig.radars):
+        return name
+    if not rig.radars:
+        return given or "radar"
+    if given:
+        raise InputError(f"rig.toml has no radar '{given}'. {suggestion(given, rig.radars)}")
+    if len(free) != 1:
+        choices = " or ".join(f"{name}={path}" for name in free or rig.radars)
+        raise InputError(f"Say which radar of rig.toml recorded this: {choices}")
+    return free[0]

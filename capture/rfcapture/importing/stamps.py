@@ -1,0 +1,125 @@
+"""Timestamp tables: a row for each frame of one recording, or of several cameras."""
+
+import math
+import re
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from rfcore.arrays import Ints
+from rfcore.errors import InputError
+from rfcore.tables import Row, Table, read_table
+from rfcore.text import name_key
+
+_UNITS_NS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
+# By column, the nanoseconds in its unit. None: the frame period tells.
+_TIME_COLUMNS: dict[str, int | None] = {
+    **{f"{word}_{unit}": ns for word in ("time", "timestamp") for unit, ns in _UNITS_NS.items()},
+    "frame_time": 10**9,
+    **dict.fromkeys(("timestamp", "time")),
+}
+_CAMERA_COLUMNS = ("cam_id", "port", "camera")
+_FRAME_COLUMNS = ("frame", "frame_index", "frame_number")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d")
+_LATEST_NS = 9 * 10**18
+
+
+def date_ns(text: str) -> int | None:
+    """Unix time of an ISO 8601 date and time, in this machine's zone unless it names one."""
+    try:
+        moment = datetime.fromisoformat(text).astimezone() if _DATE.match(text) else None
+    except (ValueError, OverflowError, OSError):
+        return None
+    if moment is None or not 1970 <= moment.year < 2250:
+        return None
+    return (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1) * 1000
+
+
+def table_beside(recording: Path) -> Path | None:
+    """`cam0.csv` or `cam0_timestamps.csv` for `cam0.mp4`, or else `timestamps.csv`."""
+    stem = name_key(recording.stem)
+    tables = {name_key(p.stem): p for p in recording.parent.iterdir() if p.suffix.lower() == ".csv"}
+    keys = (f"{stem}timestamps", f"{stem}timestamp", f"{stem}times", stem, "timestamps")
+    return next((tables[key] for key in keys if key in tables), None)
+
+
+def read_stamps(path: Path) -> Table:
+    table = read_table(path, (), (*_TIME_COLUMNS, *_CAMERA_COLUMNS, *_FRAME_COLUMNS))
+    if not any(column in _TIME_COLUMNS for column in table.columns):
+        raise InputError(
+            f"{path} has no column of times. Name it time_s, time_ms, time_us, time_ns or "
+            "timestamp, or move the file away to use the recording's own times."
+        )
+    return table
+
+
+def is_shared(table: Table) -> bool:
+    return any(column in _CAMERA_COLUMNS for column in table.columns)
+
+
+def stamps_of(path: Path, table: Table, names: list[str], frames: int, period_ns: float) -> Ints:
+    """The times [frame] of the recording that goes by `names`. `period_ns` is rough."""
+    rows = _rows_of(table, names)
+    if len(rows) != frames:
+        raise InputError(
+            f"{path} has {len(rows)} rows for {names[0]}, which has {frames} frames. Each frame "
+            "needs one row; or move the file away to use the recording's own times."
+        )
+    numbered = next((column for column in _FRAME_COLUMNS if column in table.columns), None)
+    if numbered:
+        rows = sorted(rows, key=lambda row: row.number(numbered))
+    column = next(column for column in _TIME_COLUMNS if column in table.columns)
+    stamps = _nanoseconds(rows, column, period_ns)
+    timed = list(zip(stamps, rows, strict=True))
+    if is_shared(table) and not numbered:  # caliscope's rows come in any order
+        timed.sort(key=lambda pair: pair[0])
+    for (before_ns, _), (time_ns, row) in pairwise(timed):
+        if time_ns <= before_ns:
+            raise row.error(
+                f"{column} is {row[column]}, which is not after the frame before. Times must "
+                "rise: a spreadsheet may have rounded them, or the recording's clock was set back."
+            )
+    return np.array([time_ns for time_ns, _ in timed], np.int64)
+
+
+def _rows_of(table: Table, names: list[str]) -> list[Row]:
+    """Those that name the camera, or else carry the number in its name."""
+    column = next((column for column in _CAMERA_COLUMNS if column in table.columns), None)
+    if column is None:
+        return table.rows
+    keys = set(map(name_key, names))
+    named = [row for row in table.rows if name_key(row[column]) in keys]
+    if named or not (number := re.search(r"(\d+)\D*$", names[-1])):
+        return named
+    spelling = re.compile(rf"0*{int(number[1])}([.,]0*)?")
+    return [row for row in table.rows if spelling.fullmatch(row[column])]
+
+
+def _nanoseconds(rows: list[Row], column: str, period_ns: float) -> list[int]:
+    if _DATE.match(rows[0][column]):
+        return [_dated(row, column) for row in rows]
+    values = [row.number(column) for row in rows]
+    unit_ns = _TIME_COLUMNS[column] or _unit_ns(values, period_ns)
+    for row, value in zip(rows, values, strict=True):
+        if abs(value * unit_ns) > _LATEST_NS:
+            raise row.error(f"{column} is {row[column]}, centuries from now. Check its unit.")
+    return [round(value * unit_ns) for value in values]
+
+
+def _dated(row: Row, column: str) -> int:
+    if (time_ns := date_ns(row[column])) is None:
+        raise row.error(
+            f"{column} is '{row[column]}'; a time such as 2025-03-01T14:30:00.125Z is needed."
+        )
+    return time_ns
+
+
+def _unit_ns(values: list[Decimal], period_ns: float) -> int:
+    """Units are a thousand times apart, so a rough frame period leaves no doubt."""
+    step = float(max(values) - min(values)) / max(len(values) - 1, 1)
+    if not step:
+        return 1
+    return min(_UNITS_NS.values(), key=lambda unit: abs(math.log(step * unit / period_ns)))
