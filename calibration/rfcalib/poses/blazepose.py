@@ -40,11 +40,17 @@ class Crop:
         ratio = self.radius_px / other.radius_px
         return bool(apart_px < 0.3 * other.radius_px and 0.7 < ratio < 1.5)
 
-    def image_from_crop(self, mirrored: bool) -> Floats:
-        """The affine map [2, 3] from the network's pixels to the image's."""
-        down = -self.up_px * (CROP_PER_RADIUS / CROP_PX)
+    @classmethod
+    def square(cls, centre_px: Floats, side_px: float, up: tuple[float, float] = (0, -1)) -> "Crop":
+        return cls(centre_px, np.multiply(up, side_px / CROP_PER_RADIUS))
+
+    def cut(self, image: Image, size_px: int, mirrored: bool = False) -> tuple[Image, Floats]:
+        """The square of `size_px`, and the affine map [2, 3] from its pixels to the image's."""
+        down = -self.up_px * (CROP_PER_RADIUS / size_px)
         right = np.array([down[1], -down[0]]) * (-1 if mirrored else 1)
-        return np.column_stack([right, down, self.hip_px - (right + down) * (CROP_PX - 1) / 2])
+        affine = np.column_stack([right, down, self.hip_px - (right + down) * (size_px - 1) / 2])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(image, affine, (size_px, size_px), flags=flags), affine
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,16 +68,10 @@ class BlazePose:
             self._finder = _Network(weights[FINDER])
             self._landmarker = _Network(_without_segmentation(weights[LANDMARKER]))
 
-    def find(self, image: Image) -> list[Crop]:
-        """A crop for each person in an RGB image, the surest first."""
-        height, width = image.shape[:2]
-        scale = FINDER_PX / max(width, height)
-        size = (max(1, round(width * scale)), max(1, round(height * scale)))
-        left, top = (FINDER_PX - size[0]) // 2, (FINDER_PX - size[1]) // 2
-        # Two steps average the pixels at a tenth of the cost of INTER_AREA at an odd ratio.
-        double = cv2.resize(image, (2 * size[0], 2 * size[1]))
-        square = np.zeros((FINDER_PX, FINDER_PX, 3), np.float32)
-        square[top : top + size[1], left : left + size[0]] = cv2.resize(double, size)
+    def find(self, image: Image, window: Crop) -> list[Crop]:
+        """A crop for each person in a window of an RGB image, the surest first."""
+        double, affine = window.cut(image, 2 * FINDER_PX)  # halving it averages the pixels
+        square = cv2.resize(double, (FINDER_PX, FINDER_PX)).astype(np.float32)
         output = self._finder(square / 127.5 - 1)
 
         score = _sigmoid(output["Identity_1"][:, 0])
@@ -79,7 +79,8 @@ class BlazePose:
         hits = hits[np.argsort(-score[hits], kind="stable")]
         boxes, anchors = output["Identity"][hits], _anchors()[hits]
         face, face_px = boxes[:, :2] + anchors, boxes[:, 2]
-        points = (boxes[:, 4:8].reshape(-1, 2, 2) + anchors[:, None] - (left, top)) / scale
+        points = 2 * (boxes[:, 4:8].reshape(-1, 2, 2) + anchors[:, None])
+        points = points @ affine[:, :2].T + affine[:, 2]
         crops, left_over = [], np.ones(len(hits), bool)
         for hit in range(len(hits)):
             if left_over[hit]:
@@ -91,19 +92,12 @@ class BlazePose:
 
     def locate(self, image: Image, crop: Crop, mirrored: bool = False) -> Body | None:
         """The person in a crop of an RGB image, if there is one."""
-        image_from_crop = crop.image_from_crop(mirrored)
-        patch = cv2.warpAffine(
-            image,
-            image_from_crop,
-            (CROP_PX, CROP_PX),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
+        patch, affine = crop.cut(image, CROP_PX, mirrored)
         output = self._landmarker(np.multiply(patch, 1 / 255, dtype=np.float32))
         if output[_PRESENCE][0] < MIN_SCORE:
             return None
         points, peak = _refine(output[_LANDMARKS].reshape(-1, 5)[:, :2], output[_HEAT])
-        pixels = points @ image_from_crop[:, :2].T + image_from_crop[:, 2]
+        pixels = points @ affine[:, :2].T + affine[:, 2]
         inside = ((pixels >= 0) & (pixels < image.shape[1::-1])).all(axis=1)
         # The error goes with 1 / peak², far more closely than with the network's own visibility.
         keypoints, confidence = to_keypoints(BLAZEPOSE, pixels, inside * peak**2, mirrored)

@@ -13,17 +13,15 @@ from rfcalib.poses.blazepose import BlazePose, Crop
 from rfcalib.poses.detections import NOBODY, Detections, Row
 from rfcalib.poses.footage import Footage
 from rfcalib.poses.rays import Viewpoints
+from rfcalib.poses.search import Search
 from rfcalib.poses.tracking import Sights, Track, Tracker, centre_m
-from rfcore.arrays import Bools, Floats, Image
+from rfcore.arrays import Floats, Image
 from rfcore.progress import track as with_progress
 from rfcore.skeleton import L_HIP, NECK, R_HIP
 from rfcore.workers import cores, thread_pool
 
 _FLESH_M = 0.17  # from the outermost keypoint to the crown, fingertips or toes
 _TIGHTNESS = 0.87  # a tighter crop than the network asks for gives it more pixels, and less error
-_PATROL_S = 0.3  # between searches of one picture for newcomers
-# Between searches of all pictures, which grow rarer while they explain nothing.
-_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.3, 6.4
 
 
 @dataclass
@@ -31,9 +29,12 @@ class _Looks:
     """What to do with one camera's frame."""
 
     crops: list[Crop] = field(default_factory=list)
-    search: bool = False
+    window: Crop | None = None  # to search for people who are not followed yet
     known: list[Crop] = field(default_factory=list)  # everyone expected in the picture
     mirrored: bool = False
+
+    def knows(self, crop: Crop) -> bool:
+        return any(map(crop.overlaps, self.known))
 
 
 def detect_steered(footage: Footage, weights: Mapping[str, bytes], views: int) -> Detections:
@@ -70,9 +71,10 @@ def _look(
     network = networks.get()
     try:
         bodies = [network.locate(image, crop, looks.mirrored) for crop in looks.crops]
-        for crop in network.find(image) if looks.search else ():
+        for crop in network.find(image, looks.window) if looks.window else ():
             # The finder's crops are rough: a second look gives labels as good as the rest.
-            if not any(map(crop.overlaps, looks.known)) and (rough := network.locate(image, crop)):
+            rough = None if looks.knows(crop) else network.locate(image, crop)
+            if rough and not looks.knows(rough.crop):
                 bodies.append(network.locate(image, rough.crop))
     finally:
         networks.put(network)
@@ -90,14 +92,13 @@ class _Director:
         cameras = len(footage.cameras)
         self.last_look: dict[Track, Floats] = defaultdict(lambda: np.full(cameras, -3.0))
         self.looks_taken = np.zeros(cameras, int)
-        self.patrols, self.next_patrol_s = 0, 0.0
-        self.stranger, self.next_sweep_s, self.pause_s = True, 0.0, _SHORTEST_PAUSE_S
+        self.search = Search(footage)
 
     def plan(self, tick: int) -> dict[int, _Looks]:
         time_s, filming = tick * self.footage.period_s, self.footage.frame_at[:, tick] >= 0
         plan: dict[int, _Looks] = defaultdict(_Looks)
-        for camera in self._searched(time_s, filming):
-            plan[camera].search = True
+        for camera, window in self.search.windows(time_s, filming, self.tracker).items():
+            plan[camera].window = window
         if not (people := self.tracker.present):
             return plan
         exposure_s = [
@@ -125,20 +126,7 @@ class _Director:
             # The network's errors differ between a picture and its mirror image, so they cancel.
             self.looks_taken[camera] += 1
             looks.mirrored = bool((self.looks_taken[camera] + camera) % 2)
-        return dict(sorted(plan.items(), key=lambda job: -len(job[1].crops) - job[1].search))
-
-    def _searched(self, time_s: float, filming: Bools) -> list[int]:
-        """The pictures to search for people who are not followed yet."""
-        cameras = np.flatnonzero(filming).tolist()
-        if self.stranger and time_s >= self.next_sweep_s and len(cameras) > 1:
-            self.stranger, self.next_sweep_s = False, time_s + self.pause_s
-            self.pause_s = min(2 * self.pause_s, _LONGEST_PAUSE_S)
-            return cameras
-        if not cameras or (self.tracker.present and time_s < self.next_patrol_s):
-            return []
-        self.patrols, self.next_patrol_s = self.patrols + 1, time_s + 0.99 * _PATROL_S
-        golden = self.patrols * 0.618034 % 1  # visits all cameras, and never neighbours in a row
-        return [cameras[int(golden * len(cameras))]]
+        return dict(sorted(plan.items(), key=lambda job: -len(job[1].crops) - bool(job[1].window)))
 
     def _choose(self, tick: int, person: Track, quality: Floats, ray_m: Floats) -> list[int]:
         """Good views that differ in direction, favouring those that waited longest."""
@@ -157,13 +145,9 @@ class _Director:
 
     def take_in(self, tick: int, found: Detections) -> None:
         sights = Sights.of(self.footage.cameras, found, self.footage.seconds(found))
-        time_s, before = tick * self.footage.period_s, len(self.tracker.tracks)
+        time_s = tick * self.footage.period_s
         unexplained = self.tracker.update(tick, time_s, sights)
-        lost = any(person.agreeing < 2 for person in self.tracker.present)
-        if lost or len(self.tracker.tracks) > before:
-            self.pause_s = _SHORTEST_PAUSE_S
-            self.next_sweep_s = min(self.next_sweep_s, time_s + self.pause_s)
-        self.stranger |= len(unexplained) > 0
+        self.search.take_in(time_s, self.tracker, unexplained)
 
 
 def _crops(pixels: Floats, focal_px: Floats, ray_m: Floats) -> tuple[Floats, Floats]:

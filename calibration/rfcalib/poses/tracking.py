@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from rfcalib.cameras.camera import Camera
 from rfcalib.poses.detections import Detections
 from rfcore.arrays import Floats, Ints
-from rfcore.skeleton import L_HIP, MIRROR, NECK, R_HIP, TORSO
+from rfcore.skeleton import MIRROR, NECK, TORSO
 
 MAX_PEOPLE = 12
 LOST_AFTER_S = 1.0
@@ -21,7 +21,8 @@ _AGREE_M = 0.17  # how far from where the other views put them
 _TOSS_UP_M = 0.08
 _SWERVE_M_PER_S = 1.0
 _SAME_PERSON_M = 0.2
-_TORSO_M = (0.22, 0.85)  # neck to hips, from a small child to a giant
+_PAIR_M = 0.08  # how far each of two views may lie from a new person
+_SIZE_M = (0.18, 0.8)  # the keypoints' spread, from a crouching child's to a giant's
 _MIN_CONFIDENCE = 0.25
 
 
@@ -211,33 +212,40 @@ def _same(one: Track, other: Track, slack: float) -> bool:
     return bool(np.linalg.norm(apart_m[TORSO, :], axis=1).mean() < slack * _SAME_PERSON_M)
 
 
-def _one_per_camera(sights: Sights, distance_m: Floats) -> Ints:
-    """Each camera's nearest sight, of those at a finite distance."""
-    order = np.argsort(distance_m, kind="stable")[: np.isfinite(distance_m).sum()]
-    return order[np.unique(sights.camera[order], return_index=True)[1]]
-
-
 def _newcomer(sights: Sights) -> tuple[Floats, Ints] | None:
     """The human-sized pose on which most cameras agree, and their sights."""
     first, second = np.nonzero(sights.camera[:, None] < sights.camera)
     if not len(first):
         return None
-    a, b = sights[first], sights[second]
-    base_m, cosine = b.origin_m - a.origin_m, (a.mid_direction * b.mid_direction).sum(axis=-1)
-    on_a, on_b = ((base_m * sight.mid_direction).sum(axis=-1) for sight in (a, b))
-    sine2 = np.maximum(1 - cosine**2, 1e-6)
-    near_a = a.origin_m + ((on_a - cosine * on_b) / sine2)[..., None] * a.mid_direction
-    near_b = b.origin_m + ((cosine * on_a - on_b) / sine2)[..., None] * b.mid_direction
-    pose_m, weight = (near_a + near_b) / 2, np.minimum(a.mid_weight, b.mid_weight)[..., None]
-    middle_m = (weight * pose_m).sum(axis=1, keepdims=True) / (weight.sum(1, keepdims=True) + 1e-9)
-    pose_m = np.where(weight > 0, pose_m, middle_m)
-    torso_m = np.linalg.norm(pose_m[:, NECK] - (pose_m[:, R_HIP] + pose_m[:, L_HIP]) / 2, axis=1)
-    pair_m = np.maximum(a.distance_m(pose_m), b.distance_m(pose_m))
-    likely = np.flatnonzero((torso_m > _TORSO_M[0]) & (torso_m < _TORSO_M[1]) & (pair_m < 0.08))
+    pose_m, miss_m = _pair_poses(sights[first], sights[second])
+    size_m = np.linalg.norm(pose_m.std(axis=1), axis=1)
+    likely = np.flatnonzero((size_m > _SIZE_M[0]) & (size_m < _SIZE_M[1]) & (miss_m < _PAIR_M))
     if not len(likely):
         return None
-    likely = likely[np.argsort(pair_m[likely], kind="stable")[:200]]
+    likely = likely[np.argsort(miss_m[likely], kind="stable")[:200]]
     distance_m = sights.distance_m(pose_m[likely, None])
     best = np.maximum(1 - (distance_m / _MATCH_M) ** 2, 0).sum(axis=1).argmax()
     near_m = np.where(distance_m[best] < _MATCH_M, distance_m[best], np.inf)
-    return pose_m[likely[best]], _one_per_camera(sights, near_m)
+    return pose_m[likely[best]], np.flatnonzero(_assign(sights, near_m[None]) == 0)
+
+
+def _pair_poses(a: Sights, b: Sights) -> tuple[Floats, Floats]:
+    """Where pairs of sights come closest [pair, keypoint, xyz], and by how much they miss that."""
+    base_m, cosine = b.origin_m - a.origin_m, (a.mid_direction * b.mid_direction).sum(axis=-1)
+    on_a, on_b = ((base_m * sight.mid_direction).sum(axis=-1) for sight in (a, b))
+    range_m = np.array([on_a - cosine * on_b, cosine * on_a - on_b]) / np.maximum(
+        1 - cosine**2, 1e-6
+    )
+    shared = np.minimum(a.mid_weight, b.mid_weight)
+    total = shared.sum(axis=1, keepdims=True) + 1e-9
+    # What only one of them shows lies about as far from it as the rest.
+    range_m = np.where(shared > 0, range_m, (shared * range_m).sum(axis=2, keepdims=True) / total)
+    near_m = np.array(
+        [s.origin_m + r[..., None] * s.mid_direction for s, r in zip((a, b), range_m, strict=True)]
+    )
+    shown = np.array([a.mid_weight > 0, b.mid_weight > 0])[..., None]
+    middle_m = (shared[..., None] * near_m[0]).sum(axis=1, keepdims=True) / total[..., None]
+    pose_m = (shown * near_m).sum(axis=0) / shown.sum(axis=0).clip(min=1)
+    miss_m = (shared * np.linalg.norm(near_m[0] - near_m[1], axis=-1) / total).sum(axis=1) / 2
+    believable = (np.count_nonzero(shared, axis=1) >= 4) & (range_m > 0).all(axis=(0, 2))
+    return np.where(shown.any(axis=0), pose_m, middle_m), np.where(believable, miss_m, np.inf)

@@ -1,0 +1,93 @@
+"""Where to search for people who are not followed yet. Searching is as dear as following."""
+
+import numpy as np
+
+from rfcalib.cameras.camera import Camera
+from rfcalib.poses.blazepose import Crop
+from rfcalib.poses.footage import Footage
+from rfcalib.poses.tracking import Sights, Tracker, centre_m
+from rfcore.arrays import Bools, Floats
+from rfcore.skeleton import L_HIP, NECK, R_HIP
+
+_PATROL_S = 0.2  # between searches of one window, while someone is followed
+# Between searches of all cameras, which grow rarer while they find nobody new.
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.3, 6.4
+_USUAL_TORSO_M = 0.5
+_LEAD_WINDOW_M = 3.2
+_STRIDES = np.array([0.618034, 0.754878, 0.569840])  # irrational, so that patrols never repeat
+_TURNED = ((1, 0), (0, 1), (-1, 0))
+
+
+class Search:
+    """Patrols one window at a time. Someone seen there is then sought in all cameras at once."""
+
+    def __init__(self, footage: Footage) -> None:
+        self.footage = footage
+        self.patrols, self.next_patrol_s = 0, 0.0
+        self.sweep_due, self.next_sweep_s, self.pause_s = True, 0.0, _SHORTEST_PAUSE_S
+        self.lead_m: Floats | None = None  # [keypoint, xyz] of someone worth seeking
+        self.tracks = 0
+
+    def windows(self, time_s: float, filming: Bools, tracker: Tracker) -> dict[int, Crop]:
+        """The window to search now, by camera."""
+        cameras = {int(index): self.footage.cameras[index] for index in np.flatnonzero(filming)}
+        if self.sweep_due and time_s >= self.next_sweep_s and len(cameras) > 1:
+            lead_m, self.lead_m, self.sweep_due = self.lead_m, None, False
+            self.next_sweep_s = time_s + self.pause_s
+            self.pause_s = min(2 * self.pause_s, _LONGEST_PAUSE_S)
+            if lead_m is None:
+                return {index: _whole(camera) for index, camera in cameras.items()}
+            in_view = self.footage.in_view(centre_m(lead_m))
+            return {i: _around(camera, lead_m) for i, camera in cameras.items() if in_view[i]}
+        if not cameras or (tracker.present and time_s < self.next_patrol_s):
+            return {}
+        self.next_patrol_s = time_s + 0.99 * _PATROL_S
+        turns = range(1 if tracker.present else min(4, len(cameras)))
+        return dict(self._patrol(cameras, idle=not tracker.present) for _ in turns)
+
+    def _patrol(self, cameras: dict[int, Camera], idle: bool) -> tuple[int, Crop]:
+        self.patrols += 1
+        which, *where = self.patrols * _STRIDES % 1
+        index, camera = list(cameras.items())[int(which * len(cameras))]
+        if self.patrols % 2:
+            # The finder knows upright people only, and cameras may be mounted any way round.
+            turned = idle and self.patrols % 4 == 3
+            return index, _whole(camera, _TURNED[self.patrols // 4 % 3] if turned else (0, -1))
+        # It also misses anyone under a third of its window's height.
+        side_px = 0.55 * min(camera.size)
+        return index, Crop.square(
+            side_px / 3 + np.multiply(where, np.subtract(camera.size, side_px / 1.5)), side_px
+        )
+
+    def take_in(self, time_s: float, tracker: Tracker, unexplained: Sights) -> None:
+        lost = [track for track in tracker.present if track.agreeing < 2]
+        if lost or len(tracker.tracks) > self.tracks:  # people come in groups
+            self.sweep_due, self.tracks = True, len(tracker.tracks)
+            self.pause_s = _SHORTEST_PAUSE_S
+            self.next_sweep_s = min(self.next_sweep_s, time_s + self.pause_s)
+        whole = unexplained[(unexplained.weight[:, [NECK, R_HIP, L_HIP]] > 0).all(axis=1)]
+        if len(whole):
+            self.sweep_due, self.lead_m = True, _at_usual_size(whole)
+        elif lost:
+            self.lead_m = lost[0].expected_m(time_s)
+
+
+def _whole(camera: Camera, up: tuple[float, float] = (0, -1)) -> Crop:
+    return Crop.square(np.divide(camera.size, 2), max(camera.size), up)
+
+
+def _around(camera: Camera, pose_m: Floats) -> Crop:
+    """A window in which this person is upright, with room for a poor guess of their place."""
+    middle_m = centre_m(pose_m)
+    middle_px, neck_px = camera.project(np.array([middle_m, 0.9 * middle_m + 0.1 * pose_m[NECK]]))
+    side_px = _LEAD_WINDOW_M * camera.focal_px / np.linalg.norm(middle_m - camera.centre_m)
+    up = np.nan_to_num(neck_px - middle_px) - np.array([0, 1e-6])
+    return Crop.square(middle_px, min(side_px, max(camera.size)), up / np.hypot(*up))
+
+
+def _at_usual_size(sights: Sights) -> Floats:
+    """The surest sight's pose [keypoint, xyz], as far away as a torso of usual length would be."""
+    best = sights.weight.sum(axis=1).argmax()
+    direction = sights.mid_direction[best]
+    torso_rad = np.linalg.norm(direction[NECK] - direction[R_HIP]) + 1e-6
+    return sights.origin_m[best] + direction * (_USUAL_TORSO_M / torso_rad)
