@@ -102,10 +102,10 @@ def open_capture(
     """Open a cascade capture folder, or a DCA1000 `.bin` together with its other parts.
 
     Without `config`, the one config file beside the data is used. Giving `iq_order` or `lanes`
-    overrides the config, and turns off the check of the word order against the samples.
+    overrides the config, and turns off the checks of the config against the samples.
     """
-    path = _find_data(Path(path))
-    config = _find_config(path) if config is None else config
+    path = find_data(Path(path))
+    config = find_config(path) if config is None else config
     profile = config if isinstance(config, Profile) else load_profile(config, board)
     if path.is_dir() != (profile.board == CASCADE):
         kinds = ("a cascade capture", "one chip") if path.is_dir() else ("one chip's", "a cascade")
@@ -124,13 +124,13 @@ def open_capture(
             word_order=(iq_order or profile.word_order).lower(),
             lanes=lanes or profile.lanes,
         )
-        source = Dca1000Source(path, profile, check_order=not (iq_order or lanes))
+        source = Dca1000Source(path, profile, check=not (iq_order or lanes))
     if calibration is not None and not isinstance(calibration, ChannelCalibration):
         calibration = load_calibration(Path(calibration), profile.samples)
     return Capture(source, calibration)
 
 
-def _find_data(path: Path) -> Path:
+def find_data(path: Path) -> Path:
     """A cascade's folder or a DCA1000's file, given either a file or the folder around it."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a cascade folder or a DCA1000 .bin file.")
@@ -149,7 +149,7 @@ def _find_data(path: Path) -> Path:
     return recordings[0]
 
 
-def _find_config(path: Path) -> Path:
+def find_config(path: Path) -> Path:
     folder = path if path.is_dir() else path.parent
     endings = (".mmwave.json", ".toml" if path.is_dir() else ".cfg")
     found = sorted(file for file in folder.iterdir() if file.name.lower().endswith(endings))

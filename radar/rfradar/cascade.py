@@ -175,14 +175,16 @@ class CascadeSource:
 
     def _check_samples(self) -> None:
         profile, path = self.profile, self._parts[0].paths[0]
-        loop = profile.chirps * profile.samples * 4
-        raw = np.empty((min(plausibility.PROBE_LOOPS * loop, path.stat().st_size // 4), 2), "<i2")
+        loop_bytes = self._frame_bytes // profile.loops
+        loops = min(plausibility.PROBE_LOOPS, len(self._parts[0].slots) * profile.loops)
+        raw = np.empty((loops, profile.chirps, profile.samples, 4, 2), np.int16)
         read_into(path, 0, raw)
-        samples = to_complex(raw)
-        if self._parts[0].time_us is None:
-            plausibility.check_loop_size(samples, loop, profile.samples, 4, str(path))
-        signals = samples[:loop].reshape(-1, profile.samples, 4).swapaxes(1, 2)
-        if plausibility.leakage_is_mirrored(plausibility.range_power(signals)):
+        signals = to_complex(raw)
+        if self._parts[0].time_us is None and (
+            period := plausibility.other_period(signals, interleaved=True, in_doubt=True)
+        ):
+            raise InputError(plausibility.misfit(path, 4 * period, loop_bytes))
+        if plausibility.leakage_is_mirrored(plausibility.range_power(signals[0].swapaxes(1, 2))):
             self.notes.append(
                 "A strong echo lies at the far end of the range span. If it is the leakage between "
                 f"the antennas, {plausibility.MIRRORED}: record with iqSwapSel = 0."

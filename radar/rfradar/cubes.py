@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+import cv2
 import numpy as np
 import scipy.fft
 
@@ -98,8 +99,7 @@ def _transform(signals: Complexes, bins: int) -> Complexes:
     """[doppler, rx, range] of [loop, rx, sample], which it overwrites."""
     loops, receivers, samples = signals.shape
     if loops * samples >= _LARGE_PLANE and not (loops * samples) & (loops * samples - 1):
-        import cv2  # twice as fast as scipy on large planes whose sides are powers of two
-
+        # OpenCV is twice as fast as scipy on large planes whose sides are powers of two.
         for rx in range(receivers):
             plane = signals[:, rx, :, None].view(np.float32)
             cv2.dft(plane, dst=plane)
@@ -110,11 +110,12 @@ def _transform(signals: Complexes, bins: int) -> Complexes:
 
 def _store_db(values: Floats, decibels_per_decade: int, out: Floats) -> None:
     """Write [doppler, range] to [range, doppler] with zero velocity in the middle."""
-    np.maximum(values, np.float32(10 ** (FLOOR_DB / decibels_per_decade)), out=values)
-    np.log10(values, out=values)
-    values *= decibels_per_decade
     half = len(values) // 2
-    out[:, :half], out[:, half:] = values[-half:].T, values[:-half].T
+    cv2.transpose(values[-half:], out[:, :half])  # ten times as fast as numpy's
+    cv2.transpose(values[:-half], out[:, half:])
+    np.clip(out, 10 ** (FLOOR_DB / decibels_per_decade), np.inf, out=out)
+    np.log10(out, out=out)
+    out *= decibels_per_decade
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,7 @@ def dca1000_frames(words: Ints, profile: Profile) -> Ints:
 
 
 class Dca1000Source:
-    def __init__(self, path: Path, profile: Profile, *, check_order: bool = True) -> None:
+    def __init__(self, path: Path, profile: Profile, *, check: bool = True) -> None:
         self.path, self.profile = path, profile
         self._stream = ByteStream(part_files(path))
         self.notes = self._stream.notes
@@ -71,15 +71,20 @@ class Dca1000Source:
         # TI's MSBToggle option adds 0x8000, which puts a weak signal at the ends of the scale.
         self._toggled = bool(np.mean(np.abs(words.astype(np.int32)) > 24576) > 0.9)
         words = self._untoggled(words)
-        try:
-            self._check_loop_size(words)
-        except InputError as error:
-            raise InputError(f"{error} ({sizes}.)") from error
-        if check_order:
+        signals = to_complex(dca1000_frames(words, profile))
+        if check:
+            if period := plausibility.other_period(
+                signals, interleaved=profile.lanes == 4, in_doubt=bool(rest)
+            ):
+                found = period * (2 if profile.real else 4)
+                raise InputError(
+                    f"{sizes}. {plausibility.misfit(path, found, self._loop_bytes)} "
+                    f"To insist on this one, add --iq-order {profile.word_order}."
+                )
             self._check_order(words)
         if profile.board_assumed:
-            signals = to_complex(dca1000_frames(words, profile)).swapaxes(2, 3)
-            self.profile = replace(profile, board=plausibility.likeliest_board(signals, profile))
+            board = plausibility.likeliest_board(signals.swapaxes(2, 3), profile)
+            self.profile = replace(profile, board=board)
         if rest:
             self.notes.append(
                 f"{sizes}. The truncated last frame, {rest:,} bytes, is left out. If the "
@@ -89,19 +94,6 @@ class Dca1000Source:
     def _untoggled(self, words: Ints) -> Ints:
         return words ^ np.int16(-0x8000) if self._toggled else words
 
-    def _check_loop_size(self, words: Ints) -> None:
-        profile = self.profile
-        samples = to_complex(dca1000_frames(words, profile))
-        in_stream_order = (samples if profile.lanes == 4 else samples.swapaxes(2, 3)).ravel()
-        sample_bytes = 2 if profile.real else 4
-        plausibility.check_loop_size(
-            in_stream_order,
-            self._loop_bytes // sample_bytes,
-            profile.samples,
-            sample_bytes,
-            str(self.path),
-        )
-
     def _check_order(self, words: Ints) -> None:
         def power(profile: Profile) -> Floats:
             signals = to_complex(dca1000_frames(words, profile)).swapaxes(2, 3)
@@ -109,7 +101,7 @@ class Dca1000Source:
 
         profile = self.profile
         first, second = profile.word_order[0], "iq".replace(profile.word_order[0], "")
-        layouts = [(4, 2 * first + 2 * second), (2, 2 * (first + second))]
+        layouts = [(2, 2 * (first + second)), (4, 2 * first + 2 * second)]
         if not self._loop_bytes % 8:
             layouts.insert(0, (2, 2 * first + 2 * second))
         own = power(profile)

@@ -126,7 +126,7 @@ def video(
             font, white = cv2.FONT_HERSHEY_SIMPLEX, (255, 255, 255)
             picture, corner = canvas.copy(), (left + 8, len(canvas) - top + 22)
             cv2.putText(picture, f"{time_s:.2f} s", corner, font, 0.6, white, 1, cv2.LINE_AA)
-            planes = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
+            planes: Any = cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420)
             frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
             frame.pts = number
             movie.mux(stream.encode(frame))

@@ -1,11 +1,11 @@
 """Raw files name neither their waveform nor their word order; these checks ask the samples."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from rfcore.arrays import Complexes, Floats
-from rfcore.errors import InputError
 from rfradar.profile import Profile
 from rfradar.windows import hann
 
@@ -15,26 +15,37 @@ _LOOKALIKES = (("iwr6843isk", "iwr6843ods", "iwr6843aop"), ("xwr1642boost", "xwr
 MIRRORED = "I and Q are probably exchanged, which mirrors range, velocity and angle"
 
 
-def check_loop_size(samples: Complexes, loop: int, row: int, sample_bytes: int, name: str) -> None:
-    """Refuse a stream [sample] that repeats, as a room's echo does, but not every `loop` samples.
+def other_period(signals: Complexes, *, interleaved: bool, in_doubt: bool) -> int | None:
+    """After how many samples signals [loop, chirp, sample, rx] repeat, if that is not a loop.
 
-    Receivers and chirps can resemble each other, so repeats of whole `row`s prove nothing.
+    A room's echo repeats every loop. Receivers and chirps can resemble each other too, so a repeat
+    after a whole number of those counts only when the config is `in_doubt` already.
     """
-    lags = len(samples) // 2 + 1
-    if lags <= loop or not (centred := samples - samples.mean()).any():
-        return
-    power = np.abs(np.fft.fft(centred, 1 << (len(samples) + lags).bit_length())) ** 2
-    likeness = np.abs(np.fft.ifft(power)[:lags]) / (len(samples) - np.arange(lags))
+    loop, row = signals[0].size, signals.shape[2]
+    # Whatever moves, the level at each range stays the same from loop to loop.
+    levels = np.abs(np.fft.fft(signals * hann(row)[:, None], axis=2))[:, :, 2:-1]  # no ADC offset
+    if levels.var(axis=0).sum() <= 0.02 * np.mean(levels**2, axis=0).sum():
+        return None
+    stream = (signals if interleaved else signals.swapaxes(2, 3)).ravel() - signals.mean()
+    lags = len(stream) // 2 + 1
+    power = np.abs(np.fft.fft(stream, 1 << (len(stream) + lags).bit_length())) ** 2
+    likeness = np.abs(np.fft.ifft(power)[:lags]) / (len(stream) - np.arange(lags))
     likeness /= likeness[0]
-    expected = likeness[loop::loop].max()
-    likeness[::row] = likeness[: 2 * row] = 0
-    if likeness.max() > 0.8 and expected < 0.6 * likeness.max():
-        found = int(np.argmax(likeness > 0.97 * likeness.max()))
-        raise InputError(
-            f"The config does not fit {name}: its samples repeat every {found * sample_bytes:,} "
-            f"bytes, and a loop of the config has {loop * sample_bytes:,}. "
-            "Give the config that this was recorded with."
-        )
+    likeness[:row] = 0
+    best, after_rows = likeness.max(), likeness[::row].max()
+    within_a_row = best > max(0.8, after_rows + 0.02, likeness[::loop].max() + 0.15)
+    if not within_a_row and not (in_doubt and best > 0.95 and likeness[loop] < 0.6):
+        return None
+    period = int(np.argmax((likeness > 0.98 * best) & (likeness >= np.roll(likeness, -1))))
+    # Echoes that move can line up once by chance, but not again and again.
+    return period if period and likeness[period::period][:3].min() > 0.9 * best else None
+
+
+def misfit(name: Path, found_bytes: int, loop_bytes: int) -> str:
+    return (
+        f"The config does not fit {name}: its samples repeat every {found_bytes:,} bytes, and a "
+        f"loop of the config has {loop_bytes:,}. Give the config that this was recorded with."
+    )
 
 
 def range_power(signals: Complexes) -> Floats:

@@ -14,6 +14,7 @@ from rfradar.motion import alignment_weights
 from rfradar.profile import Profile
 
 _BACKGROUND_FRAMES = 200
+_VECTOR_FRAMES = 16
 _CUBE_BATCH_BYTES = 16 << 20
 
 
@@ -38,6 +39,7 @@ def heatmap_batches(
     A heatmap is that of its frame minus the frame before, and belongs to the midpoint of their
     times; `frames` defaults to all of `differenceable_frames`. With `keep_static` nothing is
     subtracted, and with `background` that empty room is. Several `loops` are averaged in power.
+    Values are amplitudes in ADC counts, and do not depend on which other frames are asked for.
     """
     if keep_static and background is not None:
         raise InputError("--keep-static subtracts nothing, and --background a room. Give one.")
@@ -50,19 +52,23 @@ def heatmap_batches(
     room = None if background is None else _empty_room(background, capture, imager)
 
     def work(batch: Ints) -> np.ndarray:
+        signals: Complexes
         if differenced:
             needed = np.union1d(batch - 1, batch)
             both, later = signals_of(needed), np.searchsorted(needed, batch)
             signals = both[later] - both[later - 1]
         else:
             signals = signals_of(batch) if room is None else signals_of(batch) - room
+        # BLAS rounds a leftover column differently, so that a frame would depend on its company.
+        padded = np.pad(signals, [(0, -len(batch) % width), (0, 0), (0, 0), (0, 0)])
+        out = np.empty((len(padded), *imager.shape), np.complex64 if complex_values else np.float32)
         if loops == 1:
-            image = imager.focus(signals[:, 0])
-            return image if complex_values else np.abs(image)
-        power = sum(np.abs(imager.focus(signals[:, loop])) ** 2 for loop in range(loops))
-        return np.sqrt(power / loops)
+            return imager.focus(padded[:, 0], out)[: len(batch)]
+        power = sum(imager.focus(padded[:, loop], out) ** 2 for loop in range(loops))
+        return np.sqrt(power / loops)[: len(batch)]
 
-    return _in_batches(work, frames, max(4, min(imager.batch, 128 // loops)))
+    width = min(_VECTOR_FRAMES, imager.batch)
+    return _in_batches(work, frames, max(width, imager.batch // loops // width * width))
 
 
 def range_doppler_batches(
@@ -107,9 +113,8 @@ def _in_batches(
     # Nothing runs while the caller has a batch, so at most one batch per core is in memory.
     for first in range(0, len(frames), size * cores()):
         group = frames[first : first + size * cores()]
-        batches = np.array_split(group, min(cores(), -(-len(group) // min(size, 4))))
-        results = in_threads(work, batches) if len(batches) > 1 else [work(group)]
-        yield from zip(batches, results, strict=True)
+        batches = np.array_split(group, min(cores(), len(group)))
+        yield from zip(batches, in_threads(work, batches), strict=True)
 
 
 def _waveform(profile: Profile) -> tuple[object, ...]:
@@ -133,7 +138,7 @@ class _Signals:
         self.chirps, self.receivers = imager.channels
         slots = (np.arange(self.chirps.max() + 1) - self.chirps.mean()) / profile.chirps
         self.weights = alignment_weights(slots, profile.loops, loops)
-        self.gain = profile.channel_gain[imager.channels].astype(np.complex64)[:, None]
+        self.gain: Complexes = profile.channel_gain[imager.channels].astype(np.complex64)[:, None]
         if capture.correction is not None:
             self.gain = self.gain * capture.correction[imager.channels]
 
@@ -143,7 +148,7 @@ class _Signals:
         out = np.empty((len(frames), self.loops, len(self.chirps), profile.samples), np.complex64)
         for frame, signals in zip(frames.tolist(), out, strict=True):
             raw = self.capture.raw(frame, slice(recorded)).reshape(recorded, profile.chirps, -1)
-            aligned = raw[:, :chirps].swapaxes(0, 1).astype(np.float32, order="C")
+            aligned: Floats = raw[:, :chirps].swapaxes(0, 1).astype(np.float32, order="C")
             if recorded > 1:
                 aligned = self.weights @ aligned
             by_rx = aligned.view(np.complex64).reshape(chirps, self.loops, profile.samples, -1)

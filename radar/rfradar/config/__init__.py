@@ -1,33 +1,14 @@
 """Chirp profiles from mmwave-cli TOML files, mmWave Studio JSON files and SDK .cfg files."""
 
-import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from rfcore.errors import InputError
-from rfcore.text import name_key, read_json, read_text, read_toml
-from rfradar.antennas import BOARDS, CASCADE, UNKNOWN_BOARD, board_name
+from rfradar.antennas import CASCADE, board_name
 from rfradar.config.cascade import read_cli_toml
 from rfradar.config.sdk import read_sdk_cfg
 from rfradar.config.studio import read_studio_json
-from rfradar.config.values import (
-    SLOPE_STEP_HZ_PER_S,
-    START_STEP_HZ,
-    Table,
-    UnusableError,
-    as_number,
-    as_whole,
-    chirp_span,
-    common,
-    firing_order,
-    mask_bits,
-    refuse_variation,
-    sample_format,
-    single_chip,
-    unsupported,
-)
+from rfradar.config.values import UnusableError
 from rfradar.profile import Profile
 
 PROFILES_DIR = Path(__file__).parents[1] / "profiles"
