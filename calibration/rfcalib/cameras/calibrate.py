@@ -15,7 +15,7 @@ from rfcalib.cameras.intrinsics import LensFit, distinct_views, fit_lens, known_
 from rfcalib.cameras.quality import assess, disagreements, loose_lenses
 from rfcalib.cameras.relocation import displacement, in_previous_world
 from rfcalib.cameras.sightings import Sightings
-from rfcalib.cameras.solve import Solution, solve_rig
+from rfcalib.cameras.solve import Solution, SplitRigError, solve_rig
 from rfcore.errors import InputError, raise_problems
 
 MAX_CAMERAS = 64
@@ -91,7 +91,14 @@ def update_rig(
             f"Only {' and '.join(seen.name for seen in needed) or 'no camera'} saw enough of the "
             "board. Wave it where a moved camera and at least two unmoved ones see it."
         )
-    solution = _solve(needed, board, before | _by_key(lenses), fisheye)
+    try:
+        solution = _solve(needed, board, before | _by_key(lenses), fisheye)
+    except SplitRigError as error:
+        linked, *others = error.groups
+        if len(linked) < 3 or any(camera_key(n) not in before for names in others for n in names):
+            raise
+        needed = [seen for seen in needed if seen.name in linked]
+        solution = _solve(needed, board, before | _by_key(lenses), fisheye)
     _checked(solution)
     known = {i: before[key] for i, s in enumerate(needed) if (key := camera_key(s.name)) in before}
     solution, unmoved = in_previous_world(solution, known)

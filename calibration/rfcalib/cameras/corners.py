@@ -115,29 +115,22 @@ class CharucoFinder:
         mirrored = ids >= self._count
         quads = np.where(mirrored[:, None, None], quads[:, [1, 0, 3, 2]], quads)
         ids = ids % self._count
-        tolerance_px = 0.3 * float(np.median(np.linalg.norm(quads[:, 0] - quads[:, 2], axis=1)))
-        order = list(enumerate(self._layouts))
-        for legacy, layout in order[::-1] if "legacy" in self.variants else order:
-            known = ids < len(layout)
-            on_board, seen = layout[ids[known]].reshape(-1, 2), quads[known].reshape(-1, 2)
-            if len(seen) < 8:
-                continue
-            homography, agree = cv2.findHomography(
-                on_board, seen, cv2.RANSAC, tolerance_px, maxIters=100
-            )
-            agree = agree.reshape(-1, 4).all(axis=1).repeat(4)
-            if homography is None or agree.sum() < max(8, 0.5 * len(seen)):
-                continue
-            found = self._corners_from(
-                image, homography, on_board[agree], seen[agree], legacy, inverted
-            )
-            if found is not None:
-                self._looks[inverted] += 1
-                self._last = homography
-                looks = {"legacy": legacy, "inverted": inverted, "mirrored": mirrored.mean() > 0.5}
-                self.variants.update(name for name, seen_so in looks.items() if seen_so)
-                return found
-        return None
+        fits = [_fit_layout(layout, quads, ids) for layout in self._layouts]
+        markers = [len(seen) // 4 for _, _, seen in fits]
+        legacy = markers[-1] > markers[0]
+        if len(fits) == 2 and markers[0] == markers[1]:  # every other row fits both layouts
+            if not any(self._looks.values()):
+                return None
+            legacy = "legacy" in self.variants
+        if markers[legacy] < max(2, 0.7 * len(ids)):
+            return None
+        found = self._corners_from(image, *fits[legacy], legacy, inverted)
+        if found is not None:
+            self._looks[inverted] += 1
+            self._last = fits[legacy][0]
+            looks = {"legacy": legacy, "inverted": inverted, "mirrored": mirrored.mean() > 0.5}
+            self.variants.update(name for name, seen_so in looks.items() if seen_so)
+        return found
 
     def _corners_from(
         self,
@@ -145,7 +138,7 @@ class CharucoFinder:
         homography: Floats,
         on_board: Floats,
         seen: Floats,
-        legacy: int,
+        legacy: bool,
         inverted: bool,
     ) -> Floats | None:
         square_m, marker_m = self.board.square_m, self.board.marker_m or 0
@@ -165,6 +158,19 @@ class CharucoFinder:
         return (
             np.where(good[:, None], corners, np.nan) if spans_plane(self._corners[good]) else None
         )
+
+
+def _fit_layout(layout: Floats, quads: Floats, ids: Ints) -> tuple[Floats, Floats, Floats]:
+    """`image_from_board`, and the marker corners [point, xy] that fit it, on board and picture."""
+    known = ids < len(layout)
+    on_board, seen = layout[ids[known]].reshape(-1, 2), quads[known].reshape(-1, 2)
+    if len(seen) >= 8:
+        tolerance_px = 0.3 * float(np.median(np.linalg.norm(quads[:, 0] - quads[:, 2], axis=1)))
+        homography, fit = cv2.findHomography(on_board, seen, cv2.RANSAC, tolerance_px, maxIters=100)
+        if homography is not None:
+            whole = fit.reshape(-1, 4).all(axis=1).repeat(4)
+            return homography, on_board[whole], seen[whole]
+    return np.eye(3), on_board[:0], seen[:0]
 
 
 def _read_markers(

@@ -15,7 +15,7 @@ from rfcalib.cameras.start import Poses
 from rfcalib.cameras.trajectory import Timeline
 
 _DISTINCT = 0.01  # of the picture's diagonal
-_FISHEYE_BEYOND_RAD = np.radians(58)  # no pinhole polynomial can be trusted further out
+_FISHEYE_DIAGONAL_RAD = np.radians(120)  # a pinhole's polynomial fails towards such corners
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +32,6 @@ class LensFit:
     @property
     def noise_px(self) -> float:
         return float(self.projection.noise_px[0])
-
-    @property
-    def widest_rad(self) -> float:
-        x, y, z = self.projection.points_m.transpose(1, 0, 2)[:, self.projection.views.seen]
-        return float(np.quantile(np.arctan2(np.hypot(x, y), z), 0.995))
 
 
 def distinct_views(seen: Sightings, most: int) -> Sightings:
@@ -62,11 +57,16 @@ def fit_lens(seen: Sightings, board: Board, fisheye: bool | None, tolerance: flo
     if fisheye is not None:
         return _fit(seen, board, fisheye, tolerance)
     pinhole = _fit(seen, board, False, tolerance)
-    if pinhole.camera.distortions[0] > -0.22 and pinhole.widest_rad < np.radians(45):
-        return pinhole  # a fisheye's k1 would be near -1/3
+    barrel = pinhole.camera.distortions[0] < -0.2  # a fisheye's k1 would be near -1/3
+    very_wide = np.hypot(*seen.size) / pinhole.camera.focal_px > _FISHEYE_DIAGONAL_RAD
+    if not barrel and not very_wide:
+        return pinhole
     wide = _fit(seen, board, True, tolerance)
-    ratio = wide.noise_px / pinhole.noise_px
-    return wide if ratio < (1.1 if wide.widest_rad > _FISHEYE_BEYOND_RAD else 0.8) else pinhole
+    return (
+        wide
+        if wide.noise_px / pinhole.noise_px < (1.1 if barrel and very_wide else 0.8)
+        else pinhole
+    )
 
 
 def _fit(seen: Sightings, board: Board, fisheye: bool, tolerance: float) -> LensFit:

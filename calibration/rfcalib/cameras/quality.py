@@ -71,7 +71,7 @@ def disagreements(solution: Solution) -> Iterator[str]:
     error_px = np.nanmedian(projection.error_px, axis=1)
     for index, lens in enumerate(solution.lenses):
         own = error_px[projection.views.camera == index]
-        stretches = np.array_split(own, np.clip(len(own) // 8, 1, 6))
+        stretches = np.array_split(own, np.clip(len(own) // 7, 1, 12))
         worst_px = max(float(np.median(stretch)) for stretch in stretches)
         limit_px = max(0.002 * np.hypot(*lens.camera.size), 0 if lens.held else 8 * lens.noise_px)
         if worst_px > limit_px:

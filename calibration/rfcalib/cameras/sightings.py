@@ -58,7 +58,7 @@ def find_board(
     sources: Sequence[Source], board: Board, span_ns: tuple[int, int] | None = None
 ) -> list[Sightings]:
     """Search the sources, in parallel, between the two times of `span_ns`."""
-    chosen = _chosen_frames(sources, span_ns)
+    chosen = chosen_frames(sources, span_ns)
     cv2.setNumThreads(1)  # its own threads only spin on pictures this small
     with (
         progress("Finding the board", sum(map(len, chosen))) as advance,
@@ -70,7 +70,7 @@ def find_board(
     return sightings
 
 
-def _chosen_frames(sources: Sequence[Source], span_ns: tuple[int, int] | None) -> list[Ints]:
+def chosen_frames(sources: Sequence[Source], span_ns: tuple[int, int] | None) -> list[Ints]:
     """Each source's frames nearest to common ticks; of a long recording, evenly spread bursts."""
     start = min(int(source.time_ns[0]) for source in sources)
     end = max(int(source.time_ns[-1]) for source in sources)

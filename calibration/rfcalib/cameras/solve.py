@@ -33,6 +33,19 @@ _OFFSET_SIGMA_S = 0.1
 _JITTER_S = 0.005  # a first guess
 
 
+class SplitRigError(InputError):
+    def __init__(self, groups: list[list[str]]) -> None:
+        super().__init__(groups)
+        self.groups = groups  # of camera names, the largest first
+
+    def __str__(self) -> str:
+        return (
+            "The cameras fall into groups that never saw the board together: "
+            f"{' | '.join(map(', '.join, self.groups))}. Record it again, and wave it where "
+            "cameras of different groups see its face at once."
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     lenses: Sequence[LensFit]
@@ -83,6 +96,8 @@ def solve_rig(sightings: Sequence[Sightings], lenses: Sequence[LensFit], board: 
     ]
     poses = start.Poses.of(sightings, [lens.standin for lens in lenses], board)
     timed = all(seen.timed for seen in sightings)
+    if poses.timeline(timed).order > 1 and len(board.lookalike_orders) == 1:
+        poses = poses.without_jumps()
     offset_s = np.zeros(len(lenses))
     for _ in range(3):
         solution = _solve(poses, offset_s, lenses, board, timed)
@@ -106,11 +121,7 @@ def _solve(
     timeline = corrected.timeline(timed)
     node = timeline.nearest(corrected.time_s)
     if len(groups := start.linked_groups(poses, node, len(lenses))) > 1:
-        names = (", ".join(lenses[index].camera.name for index in group) for group in groups)
-        raise InputError(
-            f"The cameras fall into groups that never saw the board together: {' | '.join(names)}. "
-            "Record it again, and wave it where cameras of different groups see its face at once."
-        )
+        raise SplitRigError([[lenses[index].camera.name for index in group] for group in groups])
     placed = start.place_cameras(poses, node, board)
     poses = start.numbered_alike(poses, placed, board)
     rotation, position_m = start.in_world(poses, placed)

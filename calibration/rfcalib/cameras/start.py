@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import cv2
 import numpy as np
@@ -16,6 +16,7 @@ from rfcore.arrays import Bools, Floats, Ints
 from rfcore.rigid import Rigid
 
 MIN_SHARED_MOMENTS = 3
+_SMOOTH_RAD, _JUMP_RAD = np.radians([20, 45])  # from one frame to the next
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,13 @@ class Poses:
         centred = np.nan_to_num(self.pixels - np.nanmean(self.pixels, axis=1, keepdims=True))
         return np.linalg.det(centred.transpose(0, 2, 1) @ centred)
 
+    def without_jumps(self) -> Poses:
+        """Drop lone views turned far from their neighbours in a film: they were misread."""
+        jump = (np.diff(self.camera) == 0) & (_turns_rad(self.rotation, 1) > _JUMP_RAD)
+        lone = jump[:-1] & jump[1:] & (_turns_rad(self.rotation, 2) < _JUMP_RAD)
+        kept = ~np.pad(lone, 1)
+        return Poses(*(getattr(self, field.name)[kept] for field in fields(self)))
+
     def timeline(self, timed: bool) -> Timeline:
         """Interpolate between frames only where the board moves smoothly from one to the next."""
         if not timed:
@@ -56,9 +64,13 @@ class Poses:
             return Timeline.of_moments(moment[np.searchsorted(times, self.time_s)])
         follows = np.diff(self.camera) == 0
         period_s = float(np.median(np.diff(self.time_s)[follows]))
-        cosine = ((self.rotation[1:] * self.rotation[:-1]).sum(axis=(1, 2)) - 1) / 2
-        smooth = period_s < 0.4 and np.median(cosine[follows]) > np.cos(np.radians(20))
+        smooth = period_s < 0.4 and np.median(_turns_rad(self.rotation, 1)[follows]) < _SMOOTH_RAD
         return Timeline.through(self.time_s, period_s, moving=bool(smooth))
+
+
+def _turns_rad(rotation: Floats, apart: int) -> Floats:
+    trace = (rotation[apart:] * rotation[:-apart]).sum(axis=(1, 2))
+    return np.arccos(np.clip((trace - 1) / 2, -1, 1))
 
 
 def _planar_pose(corners_m: Floats, rays: Floats) -> Floats:
