@@ -131,8 +131,9 @@ def _publish(study: Study, scene: str, folder: Path, manifest: Manifest, rig: Ri
 
 
 def _latest_ns(study: Study) -> int:
+    """Among the last take of each scene."""
     latest_ns = 0
-    for folder in study.take_folders():
+    for folder in {folder.parent: folder for folder in study.take_folders()}.values():
         with suppress(InputError):
             latest_ns = max(latest_ns, read_manifest(folder).recorded_ns)
     return latest_ns

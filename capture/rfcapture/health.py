@@ -49,8 +49,8 @@ class TimedFault:
 class TakeHealth:
     take: str
     state: str
-    # "gaps" are the short ones that a cascade has even when all is well.
-    verdict: Literal["clean", "gaps", "damaged", "not fetched"] = "clean"
+    # "usable" has short gaps, as a cascade does even when all is well, or a harmless fault.
+    verdict: Literal["clean", "usable", "damaged", "not fetched"] = "clean"
     seconds: float = 0.0
     streams: dict[str, StreamHealth] = field(default_factory=dict)
     faults: list[TimedFault] = field(default_factory=list)
@@ -73,18 +73,20 @@ def take_health(take: Take) -> TakeHealth:
         health.verdict, health.faults = "damaged", [TimedFault("take", str(error), None)]
         return health
     for fault in {(fault.source, fault.message): fault for fault in found}.values():
-        at_s = fault.time_ns and min(max((fault.time_ns - start_ns) / 1e9, 0), health.seconds)
+        at_s = None
+        if fault.time_ns is not None:
+            at_s = min(max((fault.time_ns - start_ns) / 1e9, 0.0), health.seconds)
         health.faults.append(TimedFault(fault.source, fault.message, at_s))
     waiting = manifest.missing(take.path)
     health.dropped_on_nodes = {
         n: lost for n, lost in manifest.dropped.items() if lost and n in waiting
     }
-    if health.faults or any(map(_badly_hit, health.streams.values())):
+    if not all(fault.harmless for fault in found) or any(map(_badly_hit, health.streams.values())):
         health.verdict = "damaged"
     elif manifest.state != "complete":
         health.verdict = "not fetched"
-    elif any(stream.gaps for stream in health.streams.values()):
-        health.verdict = "gaps"
+    elif found or any(stream.gaps for stream in health.streams.values()):
+        health.verdict = "usable"
     return health
 
 

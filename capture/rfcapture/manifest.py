@@ -29,6 +29,7 @@ class Fault(BaseModel):
     source: str  # a stream or a node
     message: str
     time_ns: int | None = None
+    harmless: bool = False  # by itself it costs no frame
 
 
 class Manifest(BaseModel):

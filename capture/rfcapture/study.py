@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -97,8 +98,8 @@ class Study:
         return self.root / ".nodes"
 
     def take_folders(self) -> list[Path]:
-        found = self.recordings_dir.glob("[!.]*/[0-9]*")
-        return sorted(path for path in found if path.name.isdecimal() and path.is_dir())
+        found = self.recordings_dir.glob("[!.]*/[0-9]*/")
+        return sorted(path for path in found if re.fullmatch("[0-9]{4,5}", path.name))
 
     def last_numbers(self) -> dict[str, int]:
         """The highest take number each scene has had. No number is used twice."""

@@ -51,6 +51,7 @@ class ClockFit:
 
 def fit_clock(exchanges: Ints) -> ClockFit:
     """Fit exchanges [exchange, 4]. Reference time goes on evenly across a step of the server."""
+    exchanges = exchanges[np.unique(exchanges[:, 0], return_index=True)[1]]
     sent, arrived, answered, received = exchanges.T
     exchanges = exchanges[(received - sent >= answered - arrived) & (answered >= arrived)]
     if not len(exchanges):

@@ -97,6 +97,24 @@ def test_a_partition_loses_no_frame_even_if_it_outlasts_the_take(rig, monkeypatc
     assert len(study.takes()[0].cameras["cam01"]) == len(truth(rig.rendering, "cam01")["time_ns"])
 
 
+def test_a_take_closed_during_a_partition_is_still_stopped_and_completed(rig, monkeypatch):
+    with closing(TcpRelay(rig.addresses["cam01"])) as relay:
+        study = with_hosts(rig.study, {"cam01": relay.address})
+
+        def cut(running):
+            monkeypatch.setattr(protocol, "PATIENCE_S", 1.0)
+            relay.cut.set()
+            running.stop()
+
+        record_take(study, TakeRequest("lab1"), during(cut))
+        assert "node cam01" in fetch_takes(study, recover=True).problems[0]
+        assert list(study.takes()[0].cameras) == ["cam00"]
+        monkeypatch.undo()
+        relay.cut.clear()
+        assert fetch_takes(study, recover=True).problems == []
+    assert list(study.takes()[0].cameras) == ["cam00", "cam01"]
+
+
 def test_a_partition_that_heals_is_noted(rig, monkeypatch):
     monkeypatch.setattr(recording, "SILENCE_S", 1.9)
     with closing(TcpRelay(rig.addresses["cam01"])) as relay:
@@ -109,7 +127,7 @@ def test_a_partition_that_heals_is_noted(rig, monkeypatch):
 
         study = with_hosts(rig.study, {"cam01": relay.address})
         health = record_take(study, TakeRequest("lab1"), during(cut_for_a_while)).health
-    assert "out of contact" in health.faults[0].message and health.verdict == "damaged"
+    assert "out of contact" in health.faults[0].message and health.verdict == "usable"
     assert health.streams["cam01"].gaps == []
 
 

@@ -156,6 +156,6 @@ def test_every_gap_is_listed_with_its_time(study):
     health = take_health(add(study, time_ns=time_ns, missing=(time_ns == TIME_NS[70]) * 1456))
     gaps = [(gap.start_s, gap.end_s, gap.frames) for gap in health.streams["cam00"].gaps]
     assert gaps == [(1.9, 2.1, 1), (4.9, 5.2, 2), (6.9, 7.1, 1)]
-    assert health.verdict == "gaps"
+    assert health.verdict == "usable"
     assert take_health(add(study)).verdict == "clean"
     assert take_health(add(study, time_ns=np.delete(TIME_NS, range(20, 35)))).verdict == "damaged"

@@ -62,7 +62,7 @@ def clocks(scratch: Path, seconds: float = 12, cameras: int = 13) -> Iterator[Fi
                 found = np.concatenate([error[name] for name in streams])
                 stated = np.concatenate([stream.error_ns for stream in streams.values()]) / 1e6
                 yield Figure(
-                    f"{case}: {kind} time error, {'largest' if share == 100 else '99th percentile'}",
+                    f"{case}: {kind} time error, {share} % of frames",
                     float(np.percentile(found, share)),
                     "ms",
                     at_most=limit,

@@ -4,6 +4,7 @@ Run as a module, with an address, it is a time server behind a link of 2 ± 1 ms
 """
 
 import heapq
+import os
 import random
 import secrets
 import select
@@ -123,6 +124,7 @@ class TcpRelay:
 if __name__ == "__main__":
     from rfsync import SteadyUnixClock, TimeServer
 
+    os.nice(-20)  # a cable does not wait for the processor
     server = TimeServer(SteadyUnixClock(), sys.argv[1])
     print(UdpRelay(server.address, (0.001, 0.003), loss=0.01).address[1], flush=True)
     sys.stdin.read()

@@ -63,9 +63,11 @@ def replay_study(
 def _film(path: Path, size: tuple[int, int], rng: np.random.Generator) -> None:
     """Twenty frames of noise, at about the 6 bits per pixel and second of a real camera."""
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", 10, {"preset": "ultrafast", "tune": "zerolatency"})
+        rate = str(max(6 * size[0] * size[1], 100_000))
+        options = {"preset": "ultrafast", "tune": "zerolatency", "maxrate": rate, "bufsize": rate}
+        stream = container.add_stream("libx264", 10, options)
         stream.width, stream.height = size
-        stream.gop_size, stream.bit_rate = 10, max(6 * size[0] * size[1], 100_000)
+        stream.gop_size, stream.bit_rate = 10, int(rate)
         for _ in range(20):
             image = rng.integers(100, 140, (size[1] * 3 // 2, size[0]), np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="yuv420p")))

@@ -14,9 +14,15 @@ SHOWN_GAPS = 40  # of one stream, after a take
 
 VERDICTS = {
     "clean": "clean",
-    "gaps": "usable, with the short gaps above",
+    "usable": "usable, but not clean: see above",
     "damaged": "DAMAGED; what was recorded is kept",
     "not fetched": "on the nodes. Bring it here with: rfcapture fetch",
+}
+NEXT_STEPS = {
+    "recording": "When the nodes are back, run: rfcapture recover",
+    "stopped": "Nothing was deleted. Mend this and run `rfcapture fetch`; "
+    "`rfcapture recover` makes a take usable without these streams.",
+    "complete": "Nothing was deleted. If these streams turn up, `rfcapture fetch` adds them.",
 }
 
 
@@ -56,13 +62,8 @@ def report_takes(takes: Sequence[TakeHealth], problems: Sequence[str], as_json: 
     for health in [] if as_json else takes:
         echo_health(health)
     if problems:
-        cut_off = any(health.state == "recording" for health in takes)
-        step = (
-            "When the nodes are back, run: rfcapture recover"
-            if cut_off
-            else "Nothing was deleted. Mend this and run `rfcapture fetch`; "
-            "`rfcapture recover` makes a take usable without these streams."
-        )
+        states = {health.state for health in takes} | {"complete"}
+        step = next(step for state, step in NEXT_STEPS.items() if state in states)
         raise RigError(
             "\n".join(["Not everything is here:", *(f"  - {p}" for p in problems), step])
         )

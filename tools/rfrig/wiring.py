@@ -82,6 +82,9 @@ def fetch(study: Study, recover: bool = False) -> Fetched:
     # Finishing a stream reads no rendering, so any folder will do.
     fetched = fetch_takes(study, recover, replaying(study.nodes_dir))
     _keep_truths(study)
+    for folder in study.root.glob(RENDERINGS) if recover else ():
+        if not (folder / TAKE_FILE).exists():  # its command was killed before the take began
+            shutil.rmtree(folder)
     return fetched
 
 

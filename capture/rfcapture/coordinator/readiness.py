@@ -17,6 +17,7 @@ from rfcapture.node.recorder import RESERVE_BYTES
 from rfcapture.protocol import Link, Message, disk_id
 from rfcapture.study import Study
 from rfcore.errors import InputError, RigError
+from rfcore.progress import progress
 from rfcore.text import read_text
 
 OPEN_ENDED_S = 60.0  # the length that a take without one is checked for
@@ -105,7 +106,8 @@ def check_rig(
         prepared = link.run("prepare", specs=specs, seconds=check.seconds, keep=keep)
         return prepared, _settled_status(link, rig.time.max_error_s)
 
-    results, errors = session.each(prepare)
+    with progress("Setting up the devices", None):
+        results, errors = session.each(prepare)
     check.problems += [f"node {name}: {error}" for name, error in errors.items()]
     for node, (prepared, status) in results.items():
         check.nodes[node] = {key: status[key] for key in ("clock_error_ns", "free_bytes", "disk")}
@@ -204,7 +206,12 @@ def _full_disks(study: Study, check: RigCheck, fetch: bool) -> Iterator[str]:
 def _changed_cameras(study: Study, check: RigCheck) -> Iterator[str]:
     """Compare each camera's settings with those of the last board take that it is in."""
     waiting = {name for name in check.devices if name in study.rig.cameras}
-    for take in reversed(study.takes(board=True)):
+    try:
+        board_takes = study.takes(board=True)
+    except InputError as error:
+        yield str(error)
+        return
+    for take in reversed(board_takes):
         cameras = {}
         with suppress(InputError):  # a damaged board take is calibration's to report
             cameras = take.cameras if waiting else {}

@@ -94,12 +94,13 @@ class Running:
     def stop(self) -> None:
         self.over.set()
 
-    def note(self, source: str, message: str, ago_s: float = 0) -> None:
+    def note(self, source: str, message: str, ago_s: float = 0, harmless: bool = False) -> None:
         with self._lock:
             if any((f.source, f.message) == (source, message) for f in self.manifest.faults):
                 return
             time_ns = self.now_ns - int(ago_s * 1e9)
-            self.manifest.faults.append(Fault(source=source, time_ns=time_ns, message=message))
+            fault = Fault(source=source, message=message, time_ns=time_ns, harmless=harmless)
+            self.manifest.faults.append(fault)
         self.save()
 
     def save(self) -> None:
@@ -126,7 +127,9 @@ class Running:
                 self.over.wait(POLL_S)
                 continue
             if (silent_s := time.monotonic() - heard) > SILENCE_S:
-                self.note(f"node {link.name}", f"out of contact for {silent_s:.1f} s", silent_s)
+                self.note(
+                    f"node {link.name}", f"out of contact for {silent_s:.1f} s", silent_s, True
+                )
             heard = time.monotonic()
             self.statuses[link.name] = heard, status
             if status["take"] != uid:

@@ -13,6 +13,8 @@ from rfcapture.study import Study
 from rfcapture.take import Take
 from rfcore.errors import InputError
 
+WHOLE: tuple[str, list[str]] = ("complete", [])
+
 
 @dataclass(frozen=True)
 class Fetched:
@@ -29,12 +31,6 @@ def recorded_takes(study: Study) -> list[Take]:
     return [take for take in takes if take.manifest.uid]
 
 
-def awaited_takes(study: Study) -> list[Take]:
-    """The takes of which a node may still hold the only copy of a stream."""
-    takes = recorded_takes(study)
-    return [t for t in takes if t.manifest.state != "complete" or t.manifest.missing(t.path)]
-
-
 def fetch_takes(
     study: Study, recover: bool = False, launcher: Sequence[str] = REAL_DEVICES
 ) -> Fetched:
@@ -43,36 +39,49 @@ def fetch_takes(
     `recover` also stops takes that were left running, and closes every take with the streams
     that could be had. A later fetch still adds those that turn up.
     """
-    recorded = recorded_takes(study)
-    local = {name for name, node in study.rig.nodes.items() if node.host is None}
-    # A local node is only started if it has something to give.
-    idle = {name for name in local if not any((study.nodes_dir / name).glob("takes/*"))}
-    owed = {t.manifest.expected[n] for t in recorded for n in t.manifest.missing(t.path)}
-    nodes = {node for take in recorded for node in take.manifest.expected.values()} - (idle - owed)
-    if not recorded:
+    if not (takes := recorded_takes(study)):
         return Fetched([], [])
-    with connect(study, nodes, launcher) as session:
-        awaited = awaited_takes(study)  # under the lock, so none of them is still being recorded
-        left_open = [take for take in awaited if take.manifest.state == "recording"]
+    with connect(study, _nodes_to_ask(study, takes), launcher) as session:
+        takes = recorded_takes(study)  # again under the lock, when none of them is being recorded
+        before = {take.path: _progress(take) for take in takes}
         if recover:
-            for take in left_open:
+            for take in (take for take in takes if before[take.path] != WHOLE):
                 _end(session, take)
-            left_open = []
-        skipped = {take.path for take in left_open}
-        folders = {take.path for take in (*recorded, *awaited)} - skipped
-        problems = fetch_streams(session, sorted(folders))
-        problems += [f"{take.id} was cut off. Run: rfcapture recover" for take in left_open]
-        for take in awaited_takes(study) if recover else []:
-            take.manifest.state = "complete"
-            take.manifest.save(take.path)
-    now = [Take(take.path, read_manifest(take.path)) for take in awaited]
-    return Fetched([take_health(take) for take in now], problems)
+        cut_off = [take for take in takes if take.manifest.state == "recording"]
+        problems = [f"{take.id} was cut off. Run: rfcapture recover" for take in cut_off]
+        problems += fetch_streams(session, [take.path for take in takes if take not in cut_off])
+        takes = recorded_takes(study)
+        for take in takes:
+            if recover and take.manifest.state != "complete":
+                take.manifest.state = "complete"
+                take.manifest.save(take.path)
+    news = [
+        t for t in takes if t.manifest.state != "complete" or _progress(t) != before.get(t.path)
+    ]
+    return Fetched([take_health(take) for take in news], problems)
+
+
+def _progress(take: Take) -> tuple[str, list[str]]:
+    return take.manifest.state, take.manifest.missing(take.path)
+
+
+def _nodes_to_ask(study: Study, takes: list[Take]) -> set[str]:
+    """Any node may hold a leftover, but a local one is only started if it does or should."""
+    nodes = {node for take in takes for node in take.manifest.expected.values()}
+    for name, config in study.rig.nodes.items():
+        if config.host is None and not any((study.nodes_dir / name).glob("takes/*")):
+            nodes.discard(name)
+    for take in (take for take in takes if take.manifest.state != "complete"):
+        nodes.update(take.manifest.expected[name] for name in take.manifest.missing(take.path))
+    return nodes
 
 
 def _end(session: Session, take: Take) -> None:
+    """A node that was out of reach may be recording still, even a take that was closed since."""
     manifest = take.manifest
     session.each(lambda link: link.run("stop", uid=manifest.uid), manifest.expected.values())
-    if manifest.end_ns is None:
-        manifest.faults.append(Fault(source="coordinator", message="it ended during the take"))
-    manifest.state = "stopped"
-    manifest.save(take.path)
+    if manifest.state == "recording":
+        if manifest.end_ns is None:
+            manifest.faults.append(Fault(source="coordinator", message="it ended during the take"))
+        manifest.state = "stopped"
+        manifest.save(take.path)

@@ -42,11 +42,11 @@ class Session:
 
         def attempt(name: str) -> None:
             try:
-                results[name] = work(self.links[name])
+                results[name] = work(chosen[name])
             except Exception as error:
                 errors[name] = error
 
-        chosen = [name for name in self.links if names is None or name in names]
+        chosen = {n: link for n, link in self.links.copy().items() if names is None or n in names}
         # Daemon threads, not a pool: Ctrl-C must not wait for a node that is silent.
         threads = [threading.Thread(target=attempt, args=[name], daemon=True) for name in chosen]
         for thread in threads:

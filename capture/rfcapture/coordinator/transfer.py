@@ -45,12 +45,12 @@ def fetch_streams(session: Session, takes: Sequence[Path]) -> list[str]:
 
     with progress("Fetching", sum(len(m.expected) for m in manifests.values())) as advance:
         errors = session.each(empty)[1]
-    awaited = {m.expected[name] for folder, m in manifests.items() for name in m.missing(folder)}
-    for node in sorted(awaited - set(session.links) - set(session.absent)):
-        problems.append(f"node {node}: it is no longer in rig.toml. Put it back to fetch from it.")
-    problems += [
-        f"node {n}: {why}" for n, why in {**session.absent, **errors}.items() if n in awaited
-    ]
+    problems += [f"node {node}: {error}" for node, error in errors.items()]
+    open_takes = {folder: m for folder, m in manifests.items() if m.state != "complete"}
+    awaited = {m.expected[name] for folder, m in open_takes.items() for name in m.missing(folder)}
+    for node in sorted(awaited - set(session.links)):
+        gone = "it is no longer in rig.toml. Put it back to fetch from it."
+        problems.append(f"node {node}: {session.absent.get(node, gone)}")
     for folder, manifest in manifests.items():
         if not manifest.missing(folder):
             shutil.rmtree(folder / INCOMING_FOLDER, ignore_errors=True)

@@ -40,7 +40,7 @@ class Desk:
             return [encode({"error": explained(error)})]
 
     def tidy(self) -> None:
-        if self._owner and time.monotonic() - self._heard > LEASE_S and not self._node.recording:
+        if time.monotonic() - self._heard > LEASE_S and not self._node.recording:
             self._leave()
 
     def close(self) -> None:
