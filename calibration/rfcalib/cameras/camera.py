@@ -153,7 +153,8 @@ class Camera:
 
 
 def camera_key(name: str) -> str:
-    """What all spellings of a camera's name share."""
+    """What all spellings of a camera's name share. Pose2Sim calls cam01 `int_cam01_img`."""
+    name = re.sub(r"^(?:int|ext)_(.+)_img$", r"\1", name)
     return name_key(re.sub(r"[\W_]json$", "", name, flags=re.IGNORECASE))
 
 

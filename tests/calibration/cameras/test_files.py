@@ -160,6 +160,8 @@ def test_real_files_of_caliscope_pose2sim_and_opencv(data):
     four = load_cameras(data / "cameras/caliscope/post_optimization/camera_array.toml")
     assert four[0].camera_from_world.rotation[0, 1] == pytest.approx(0.563988)
     lab = load_cameras(data / "cameras/pose2sim/Calib_qualisys.toml")
+    (scene,) = match_cameras(load_cameras(data / "cameras/pose2sim/Calib_scene.toml"), ["cam01"])
+    assert np.linalg.norm(scene.centre_m - lab[0].centre_m) < 0.15
     assert lab[0].size == (1088, 1920)
     assert lab[0].centre_m == pytest.approx([1.460, -1.909, 1.897], abs=0.001)  # from Qualisys
     (left,) = load_cameras(data / "cameras/opencv/left_intrinsics.yml")
