@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -10,17 +9,20 @@ from rfcore.arrays import Bools, Complexes, Ints
 from rfcore.errors import InputError
 from rfcore.files import replacing
 from rfradar.antennas import SPEED_OF_LIGHT_M_PER_S
+from rfradar.matfile import read_fields
 from rfradar.profile import Profile
 from rfradar.windows import hann
 
 PADDING = 5  # the range transform is zero-padded to this many times the samples
-MAX_FILE_BYTES = 128 << 20  # TI's files have 4 MB
 _MAX_SPREAD_BINS = 5  # padded bins from the median; a peak further off is another object
 _SEARCH_M = 2.0
-_TABLES = {
-    "calibResult": ("RangeMat", "PeakValMat"),
-    "params": ("Slope_MHzperus", "Sampling_Rate_sps"),
-}
+_REQUIRED = (
+    "calibResult.RangeMat",
+    "calibResult.PeakValMat",
+    "params.Slope_MHzperus",
+    "params.Sampling_Rate_sps",
+)
+_SPECTRUM = "calibResult.Rx_fft"
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,56 +162,32 @@ def measure_calibration(profile: Profile, frame: Complexes, range_m: float) -> C
 def load_calibration(path: Path, samples: int) -> ChannelCalibration:
     """Read a MAT v5 or v7.3 file. `samples` stands in where the file holds no spectrum."""
     try:
-        return _from_variables(_read_variables(path), samples).repaired()
+        return _from_fields(read_fields(path, (*_REQUIRED, _SPECTRUM)), samples).repaired()
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except Exception as error:  # the MAT readers raise a dozen kinds of error on damaged files
-        raise InputError(
-            f"{path} cannot be read as a MAT file ({error}). Give TI's calibrateResults file."
-        ) from error
+        raise InputError(f"{path} is not a usable TI calibration. {error}") from error
 
 
-def _read_variables(path: Path) -> dict[str, np.ndarray]:
-    """The fields of `calibResult` and `params`, with axes in MATLAB's order."""
-    import h5py
-    from scipy.io import loadmat
-
-    if (size := path.stat().st_size) > MAX_FILE_BYTES:
-        raise InputError(f"It has {size:,} bytes; a calibration may have {MAX_FILE_BYTES:,}.")
-    wanted = [(group, name) for group, names in _TABLES.items() for name in names]
-    wanted.append(("calibResult", "Rx_fft"))
-    if not h5py.is_hdf5(path):
-        file = loadmat(path, variable_names=list(_TABLES), simplify_cells=True)
-        return {name: np.array(file[g][name]) for g, name in wanted if name in file.get(g, ())}
-    with h5py.File(path) as file:
-        return {name: _from_hdf5(file[g][name]) for g, name in wanted if name in file.get(g, ())}
-
-
-def _from_hdf5(variable: Any) -> np.ndarray:
-    if variable.nbytes > MAX_FILE_BYTES:
-        raise InputError(f"{variable.name} claims {variable.nbytes:,} bytes. The file is damaged.")
-    values = variable[()]
-    return (values["real"] + 1j * values["imag"] if values.dtype.names else values).T
-
-
-def _from_variables(variables: dict[str, np.ndarray], samples: int) -> ChannelCalibration:
-    missing = [f"{g}.{n}" for g, names in _TABLES.items() for n in names if n not in variables]
-    if missing:
+def _from_fields(fields: dict[str, np.ndarray], samples: int) -> ChannelCalibration:
+    if missing := [name for name in _REQUIRED if name not in fields]:
         raise InputError(f"It lacks {', '.join(missing)}. Give TI's calibrateResults file.")
-    bins, peak = np.atleast_2d(variables["RangeMat"], variables["PeakValMat"])
-    slope, rate = (float(variables[name].item()) for name in _TABLES["params"])
-    spectrum = variables.get("Rx_fft")
+    bins, peak, slope, rate = (fields[name] for name in _REQUIRED)
+    spectrum = fields.get(_SPECTRUM)
     if spectrum is not None:
-        spectrum = spectrum.T.reshape(*peak.shape, -1)
+        spectrum = np.atleast_3d(spectrum).T
         samples = spectrum.shape[-1] // PADDING
     if not (
         bins.shape == peak.shape
-        and np.isfinite(peak).all()
-        and (spectrum is None or np.isfinite(spectrum).all())
+        and bins.ndim == 2
+        and bins.size
+        and slope.size == rate.size == 1
+        and (spectrum is None or spectrum.shape[:-1] == peak.shape)
+        and all(np.isfinite(values).all() for values in fields.values())
+        and not any(map(np.iscomplexobj, (bins, slope, rate)))
         and 1 <= bins.min() <= bins.max() <= PADDING * samples
-        and 0.01 < slope < 1e3
-        and 1e5 <= rate <= 1e8
+        and 0.01 < slope.item() < 1e3
+        and 1e5 <= rate.item() <= 1e8
     ):
         raise InputError("Its tables or its waveform hold impossible values. Calibrate again.")
-    peak_bin = bins.astype(np.int64) - 1
-    return ChannelCalibration(peak_bin, peak + 0j, slope * 1e12, rate, samples, spectrum)
+    return ChannelCalibration(
+        bins.astype(np.int64) - 1, peak + 0j, slope.item() * 1e12, rate.item(), samples, spectrum
+    )

@@ -3,8 +3,6 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.io import loadmat, savemat
 
 import rfradar
@@ -22,8 +20,6 @@ from tests.radar.scenes import (
     sweep_hz,
     write_part,
 )
-
-MISPICKED = ([1, 6, 7, 9], [12, 12, 15, 15])
 
 
 @pytest.fixture(scope="module")
@@ -121,11 +117,31 @@ def test_bad_calibrations_are_refused(tmp_path, real):
         real.correction(shipped("iwr6843isk.cfg"))
 
 
-@given(st.integers(0, 7000))
-def test_a_cut_file_is_refused(tmp_path_factory, length):
-    path = tmp_path_factory.mktemp("fuzz") / "a.mat"
-    tables = np.full((12, 16), 400), np.ones((12, 16), complex)
-    rfradar.ChannelCalibration(*tables, 79e12, 8e6, 256).save(path)
-    path.write_bytes(path.read_bytes()[: min(length, path.stat().st_size - 1)])
-    with pytest.raises(InputError, match=r"a\.mat"):
-        rfradar.load_calibration(path, 256)
+def test_v5_files_read_as_scipy_reads_them(real, variables):
+    assert np.array_equal(real.spectrum, variables["calibResult"]["Rx_fft"].T)
+    assert np.sum(real.peak != variables["calibResult"]["PeakValMat"]) == 4
+    assert (real.slope_hz_per_s, real.sample_rate_hz) == pytest.approx((78.986e12, 8e6))
+
+
+def test_no_damaged_byte_crashes_the_reader(tmp_path):
+    """Some of these make scipy's reader allocate gigabytes or end the process."""
+    path = tmp_path / "a.mat"
+    rfradar.ChannelCalibration(
+        np.full((2, 2), 400), np.ones((2, 2), complex), 79e12, 8e6, 256
+    ).save(path)
+    whole, refused = path.read_bytes(), 0
+    for offset in range(120, len(whole)):
+        for ending in (b"", b"\x7f" + whole[offset + 1 :], b"\0" + whole[offset + 1 :]):
+            path.write_bytes(whole[:offset] + ending)
+            try:
+                assert rfradar.load_calibration(path, 256).peak.shape == (2, 2)
+                assert ending, "a truncated file was accepted"
+            except InputError:
+                refused += 1
+    assert refused > len(whole)
+
+
+def test_a_file_that_unpacks_to_too_much_is_refused(tmp_path):
+    savemat(tmp_path / "a.mat", {"x": np.zeros(130 << 20, np.uint8)}, do_compression=True)
+    with pytest.raises(InputError, match="unpacks to"):
+        rfradar.load_calibration(tmp_path / "a.mat", 256)
