@@ -59,7 +59,7 @@ class Mover:
         )
         if (axis[:, 0, 0] < _UPRIGHT).any() or (np.abs(axis[:, 1:, 2]) < _UPRIGHT).any():
             return None
-        return cls(Grid(**data.attrs["grid"]), coarsening, position_m[:, 1:, :2])
+        return cls(Grid.from_dict(data.attrs["grid"]), coarsening, position_m[:, 1:, :2])
 
     def draw(self, pose_m: Floats, rng: np.random.Generator) -> Move:
         """A random mirroring, slide and turn for each pose [sample, keypoint, xyz]."""

@@ -58,7 +58,7 @@ def evaluate(
 def heatmap_peaks_m(samples: PoseSamples, indices: Ints) -> Floats:
     """[sample, xyz] under the peak of the first radar's heatmaps, at their stored resolution."""
     data = samples.data
-    field, axes_m = data.heatmap_fields[0], Grid(**data.attrs["grid"]).axes_m
+    field, axes_m = data.heatmap_fields[0], Grid.from_dict(data.attrs["grid"]).axes_m
     parts = np.split(indices, range(_AT_ONCE, len(indices), _AT_ONCE))
     return np.concatenate(
         [
@@ -80,7 +80,7 @@ def _check_fits(config: Config, data: Dataset) -> None:
     require_heatmaps(data, config.model)
     for what, needed, found in (
         ("the radars", ", ".join(config.radars), ", ".join(data.radars)),
-        ("the grid", Grid(**config.grid), Grid(**data.attrs["grid"])),
+        ("the grid", Grid.from_dict(config.grid), Grid.from_dict(data.attrs["grid"])),
     ):
         if found != needed:
             raise InputError(

@@ -62,7 +62,7 @@ class Inputs:
         return heatmaps.view(len(indices), radars, self.context * lags, *cells)
 
     @property
-    def bytes(self) -> int:
+    def size_bytes(self) -> int:
         return 2 * math.prod(self._shape) * len(self.samples)
 
     def keep_in(self, scratch: IO[bytes]) -> None:

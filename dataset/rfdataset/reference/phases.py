@@ -17,9 +17,9 @@ class Phase:
     trains: tuple[nn.Module, ...]
     fields: tuple[str, ...]  # what the loss reads from a batch
     loss: Callable[[Batch], Tensor]
-    optimizer: Callable[[Iterable[nn.Parameter]], Optimizer]
+    optimizer: Callable[[Iterable[Tensor]], Optimizer]
     epochs: int  # in the published schedule
     learning_rate: Callable[[float], float]  # of the epoch, which may be fractional
-    budget_share: float  # of a time budget
+    budget_share: tuple[float, float]  # of a time budget's first minute, and of the rest
     budget_epochs: tuple[int, int]  # the part of the learning rate's course that a budget follows
     validated: bool = True  # False while the model's own output is not being trained

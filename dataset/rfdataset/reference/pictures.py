@@ -32,10 +32,10 @@ def draw_curves(curve: Sequence[dict[str, Any]], path: Path) -> None:
     for (above, below), (name, points) in zip(columns, phases.items(), strict=True):
         steps = [point["step"] for point in points]
         above.plot(steps, [point["loss"] for point in points], ".-")
-        above.set(title=name, ylabel="training loss", ylim=(0, None))
+        above.set(title=name, ylabel="training loss")
         if "validation" in points[0]:
             below.plot(steps, [100 * point["validation"] for point in points], ".-")
-            below.set(xlabel="step", ylabel="validation error (cm)", ylim=(0, None))
+            below.set(xlabel="step", ylabel="validation error (cm)")
         else:
             below.remove()
             above.set_xlabel("step")
@@ -51,7 +51,7 @@ def draw_poses(predicted_m: Floats, true_m: Floats, stretch: Ints, title: str, p
     poses = {"true": true_m, "predicted": predicted_m}
     figure = Figure(figsize=(13, 10), layout="constrained")
     figure.suptitle(title, parse_math=False)
-    top, bottom = figure.subfigures(2, 1, height_ratios=(3, 2))
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(3, 2))[:, 0]
 
     shown = np.unique(np.linspace(0, len(true_m) - 1, SKELETONS).round().astype(int))
     grid = top.subplots(2, len(shown), squeeze=False, sharey=True)

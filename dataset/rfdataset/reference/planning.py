@@ -92,7 +92,7 @@ def plan(train: PoseSamples, settings: Settings, machine: Machine) -> Config:
 def _shape(
     train: PoseSamples, context: int, augment: bool, coarsening: int, narrowing: int
 ) -> Shape:
-    grid = Grid(**train.data.attrs["grid"])
+    grid = Grid.from_dict(train.data.attrs["grid"])
     coarsening = max(
         1, min(coarsening, math.floor(COARSEST_CELL_M / grid.cell_m + 1e-6), *grid.shape)
     )

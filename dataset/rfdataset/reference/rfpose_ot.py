@@ -172,7 +172,7 @@ class RFPoseOT(PoseModel):
         )
         pose_encoder = self.pose_encoder
         if pose_encoder is None:
-            return [regression(name="regression", epochs=100, budget_share=1.0)]
+            return [regression(name="regression", epochs=100, budget_share=(1, 1))]
 
         def embedding_loss(batch: Batch) -> Tensor:
             return self.pose_loss(self.predictor(pose_encoder(batch["pose"])), batch["pose"])
@@ -188,7 +188,7 @@ class RFPoseOT(PoseModel):
                 fields=("pose",),
                 loss=embedding_loss,
                 epochs=100,
-                budget_share=0.08,
+                budget_share=(0.08, 0.1),
                 validated=False,
             ),
             phase(
@@ -197,7 +197,7 @@ class RFPoseOT(PoseModel):
                 fields=("heatmaps", "pose"),
                 loss=feature_distance,
                 epochs=100,
-                budget_share=0.04,
+                budget_share=(0.04, 0.25),
             ),
-            regression(name="fine-tuning", epochs=50, budget_share=0.88),
+            regression(name="fine-tuning", epochs=50, budget_share=(0.88, 0.65)),
         ]

@@ -49,10 +49,11 @@ def published_schedule(model: PoseModel, samples: int) -> Schedule:
 
 def budget_schedule(model: PoseModel, shape: Shape, budget_s: float) -> Schedule:
     phases = model.phases()
-    steps = [
-        max(1, int(budget_s * phase.budget_share / step_seconds(model, shape, phase, BUDGET_BATCH)))
-        for phase in phases
-    ]
+    steps = []
+    for phase in phases:
+        early, late = phase.budget_share
+        seconds = early * min(budget_s, 60) + late * max(budget_s - 60, 0)
+        steps.append(max(1, int(seconds / step_seconds(model, shape, phase, BUDGET_BATCH))))
     return Schedule(BUDGET_BATCH, steps, [phase.budget_epochs for phase in phases], budget_s)
 
 

@@ -14,10 +14,12 @@ from rfcore.errors import InputError
 from rfcore.files import fingerprint
 from rfdataset.layout import SAMPLE_PERIOD_NS, Flag
 from rfdataset.reader import Dataset
-from rfdataset.splits import guard_ns, subjects_of
+from rfdataset.split_plan import subjects_of
+from rfdataset.splits import guard_ns
 
 VALIDATION_SHARE = 0.1
 LARGEST_VALIDATION_SHARE = 0.34  # rather than give up more, keep a finer unit whole
+_FAR = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -33,22 +35,31 @@ class PoseSamples:
         return len(self.pose_m)
 
     def __getitem__(self, chosen: Ints | Bools) -> PoseSamples:
-        columns = (self.pose_m, self.take, self.time_ns)
-        return PoseSamples(self.data.subset(chosen), *(column[chosen] for column in columns))
+        data = self.data.subset(chosen)
+        return PoseSamples(data, self.pose_m[chosen], self.take[chosen], self.time_ns[chosen])
 
     @cached_property
+    def _tick(self) -> Ints:
+        """[sample] its place on the 10 Hz grid, with takes set far apart."""
+        steps = np.where(np.diff(self.take), _FAR, np.diff(self.time_ns) // SAMPLE_PERIOD_NS)
+        return np.r_[0, steps.cumsum()][: len(self)]
+
+    @property
     def stretch(self) -> Ints:
-        """[sample] the number of its run of samples with no gap between them."""
-        breaks = (np.diff(self.time_ns) != SAMPLE_PERIOD_NS) | (np.diff(self.take) != 0)
-        return np.r_[0, breaks.cumsum()][: len(self)]
+        """[sample] the number of its run of samples, which a gap of over a second ends."""
+        return (np.diff(self._tick, prepend=0) * SAMPLE_PERIOD_NS > 1e9).cumsum()
 
     def neighbours(self, indices: Ints, count: int) -> Ints:
-        """[sample, count] indices centred on each; beside a gap the last one repeats."""
-        first, stop = (
-            np.searchsorted(self.stretch, self.stretch[indices, None], side=side)
-            for side in ("left", "right")
-        )
-        return np.clip(indices[:, None] + np.arange(count) - count // 2, first, stop - 1)
+        """[sample, count] the samples at the times around each one.
+
+        Where there is none, the next one towards the middle stands in, so that no heatmap comes
+        from another take or split or from outside the window.
+        """
+        steps = np.arange(count) - count // 2
+        wanted = self._tick[indices, None] + steps
+        later = np.searchsorted(self._tick, wanted)
+        earlier = np.searchsorted(self._tick, wanted, side="right") - 1
+        return np.where(steps < 0, later, earlier)
 
     def spread(self, most: int) -> Ints:
         """At most this many indices, evenly spaced."""
@@ -59,8 +70,12 @@ class PoseSamples:
         takes = self.data.attrs["takes"]
         firsts = np.flatnonzero(np.diff(self.stretch, prepend=-1))
         return [
-            [takes[self.take[first]]["recording"], *self.time_ns[[first, stop - 1]].tolist()]
-            for first, stop in zip(firsts, [*firsts[1:], len(self)], strict=True)
+            [
+                takes[self.take[first]]["recording"],
+                int(self.time_ns[first]),
+                int(self.time_ns[last]),
+            ]
+            for first, last in zip(firsts, np.r_[firsts[1:], len(self)] - 1, strict=True)
         ]
 
     def near(self, spans: list[list[Any]]) -> Bools:
@@ -83,7 +98,7 @@ class PoseSamples:
 def single_person(data: Dataset) -> tuple[PoseSamples, dict[str, int]]:
     """The usable samples, and how many were skipped for each reason (the first that applies)."""
     labels = data.read(fields=["pose", "person_id", "flags", "take", "time_ns"])
-    known = np.isfinite(labels["pose"]).all(axis=-1, keepdims=True)
+    known: Any = np.all(np.isfinite(labels["pose"]), axis=-1, keepdims=True)
     labelled = known.any(axis=(2, 3))
     reasons = {
         "no label": ~labelled.any(axis=1),
@@ -110,7 +125,8 @@ def hold_out(samples: PoseSamples) -> tuple[PoseSamples, PoseSamples, str]:
         if parts := _hold_out_units(samples, whole):
             return samples[parts[0]], samples[parts[1]], whole
     last = np.zeros(len(samples), bool)
-    for stop, count in zip(*_take_ends(samples.take), strict=True):
+    counts = np.bincount(samples.take)
+    for stop, count in zip(counts.cumsum(), counts, strict=True):
         last[stop - round(VALIDATION_SHARE * count) : stop] = True
     validation = samples[last]
     train = samples[~samples.near(validation.spans())] if len(validation) else validation
@@ -122,11 +138,6 @@ def hold_out(samples: PoseSamples) -> tuple[PoseSamples, PoseSamples, str]:
     return train, validation, "block"
 
 
-def _take_ends(take: Ints) -> tuple[Ints, Ints]:
-    counts = np.unique(take, return_counts=True)[1]
-    return counts.cumsum(), counts
-
-
 def _hold_out_units(samples: PoseSamples, unit: str) -> tuple[Bools, Bools] | None:
     key = "scene" if unit == "scene" else "recording"
     names = [
@@ -136,7 +147,8 @@ def _hold_out_units(samples: PoseSamples, unit: str) -> tuple[Bools, Bools] | No
     sizes: Counter[str] = Counter()
     for row, count in enumerate(np.bincount(samples.take)):
         sizes.update(dict.fromkeys(names[row], int(count)))
-    chosen, share = set(), 0.0
+    chosen: set[str] = set()
+    share = 0.0
     for name in sorted(+sizes, key=fingerprint):  # shuffled, yet the same for every seed and model
         more = share + sizes[name] / len(samples)
         if share < VALIDATION_SHARE and more <= LARGEST_VALIDATION_SHARE:

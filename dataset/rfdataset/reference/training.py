@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import shutil
 import tempfile
 import time
 from collections import Counter
@@ -14,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rfcore.errors import InputError, RigError
+from rfcore.errors import InputError
 from rfcore.files import write_json
 from rfdataset import reader
 from rfdataset.layout import TRAIN, VALIDATION
@@ -37,7 +36,7 @@ from rfdataset.reference.runs import (
 from rfdataset.reference.selection import PoseSamples, hold_out, single_person
 from rfdataset.reference.trained import TrainedModel, build_model, predict
 from rfdataset.reference.trainer import Trainer
-from rfdataset.staging import DISK_MARGIN_BYTES, in_units
+from rfdataset.staging import check_room
 
 SAMPLES_ENOUGH_TO_JUDGE = 2000  # for each validation, and to place the baseline
 
@@ -125,6 +124,8 @@ def _train(
     announce: Callable[[str], object],
 ) -> None:
     start = time.perf_counter()
+    placed = data.train.spread(SAMPLES_ENOUGH_TO_JUDGE)
+    baseline = MeanPose.fit(data.train.pose_m[placed], heatmap_peaks_m(data.train, placed))
     network = build_model(config, machine)
     coarsening = config.shape.coarsening
     train, validation = (
@@ -148,7 +149,7 @@ def _train(
     with ExitStack() as stack:
         stack.enter_context(joined(machine))
         if coarsening > 1:
-            _check_room(run, machine.processes * (train.bytes + validation.bytes))
+            check_room(checkpoint, machine.processes * (train.size_bytes + validation.size_bytes))
             for inputs in (train, validation):
                 inputs.keep_in(stack.enter_context(tempfile.TemporaryFile(dir=run)))
         history = trainer.fit()
@@ -157,8 +158,6 @@ def _train(
 
     write_json(run / "curves.json", {"format_version": FORMAT_VERSION, "curve": history.curve})
     draw_curves(history.curve, run / "curves.png")
-    placed = data.train.spread(SAMPLES_ENOUGH_TO_JUDGE)
-    baseline = MeanPose.fit(data.train.pose_m[placed], heatmap_peaks_m(data.train, placed))
     facts = {
         "samples": {"train": len(data.train), "validation": len(data.validation)},
         "validation_from": data.validation_from,
@@ -175,11 +174,3 @@ def _train(
         f"Trained in {duration(time.perf_counter() - start)}; "
         f"steps spent {100 * waiting:.0f} % of their time waiting for data."
     )
-
-
-def _check_room(run: Path, needed_bytes: int) -> None:
-    if needed_bytes + DISK_MARGIN_BYTES > (free := shutil.disk_usage(run).free):
-        raise RigError(
-            f"Training keeps {in_units(needed_bytes)} of coarsened heatmaps in {run}, which has "
-            f"{in_units(free)} free. Free some, or choose another disk with --output."
-        )

@@ -26,8 +26,8 @@ ENVIRONMENT = os.environ | {
     "OMP_NUM_THREADS": "1",
     "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
 }
-TRAIN = "train-reference --dataset dataset.zarr --device cpu --minutes 0.04"
-BRIEFLY = "train-reference --dataset dataset.zarr --device cpu --minutes 0.004"
+TRAIN = "train-reference dataset.zarr --device cpu --minutes 0.04"
+BRIEFLY = "train-reference dataset.zarr --device cpu --minutes 0.004"
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def test_it_learns_and_states_its_budget(trained):
 
 def test_evaluate_prints_what_training_printed(trained, run):
     folder, output = trained
-    again = run("rfdataset evaluate --dataset dataset.zarr --device cpu", cwd=folder).output
+    again = run("rfdataset evaluate dataset.zarr --device cpu", cwd=folder).output
     assert "Absolute error (cm)  Nose" in again
     assert "Centred error (cm)" in again
     assert output.endswith(again)
@@ -96,9 +96,7 @@ def test_a_killed_run_resumes_to_the_same_model(trained, run, tmp_path):
         killed.kill()
     assert (
         "holds no model"
-        in run(
-            "rfdataset evaluate --dataset dataset.zarr", tmp_path, cwd=folder, exit_code=2
-        ).output
+        in run("rfdataset evaluate dataset.zarr --run", tmp_path, cwd=folder, exit_code=2).output
     )
     assert "Resuming" in run(f"rfdataset {TRAIN} -o", tmp_path, cwd=folder).output
     for name in ("model.safetensors", "curves.json", "metrics.json"):
@@ -147,7 +145,7 @@ def test_samples_that_trained_the_model_are_never_scored(trained, run, tmp_path)
     copy = shutil.copytree(run_of(trained[0]), tmp_path / "run")
     before = (copy / "metrics.json").read_text()
     report = json.loads(
-        run("rfdataset evaluate run --dataset dataset.zarr --json", cwd=tmp_path).stdout
+        run("rfdataset evaluate dataset.zarr --run run --json", cwd=tmp_path).stdout
     )
     assert report["splits"]["test"]["samples"] == 30
     assert report["splits"]["test"]["skipped"] == {"seen in training": 100}
@@ -184,8 +182,8 @@ def test_an_unfit_dataset_is_refused_with_the_cause(
     trained, run, tmp_path, take, grid, command, cause
 ):
     write(tmp_path, [replace(take, split=split) for split in ("train", "test")], grid)
-    words = [run_of(trained[0])] if command == "evaluate" else []
-    line = f"rfdataset {command} --dataset dataset.zarr"
+    words = ["--run", run_of(trained[0])] if command == "evaluate" else []
+    line = f"rfdataset {command} dataset.zarr"
     assert cause in run(line, *words, cwd=tmp_path, exit_code=2).output
     assert not (tmp_path / "runs").exists()
 
@@ -203,7 +201,7 @@ def test_an_unfit_dataset_is_refused_with_the_cause(
     ],
 )
 def test_bad_options_are_refused(trained, run, options, cause):
-    line = f"rfdataset train-reference --dataset dataset.zarr {options}"
+    line = f"rfdataset train-reference dataset.zarr {options}"
     assert cause in run(line, cwd=trained[0], exit_code=2).output
 
 
@@ -213,7 +211,7 @@ def test_another_run_is_never_overwritten_and_a_damaged_one_is_named(trained, ru
     refusal = run(f"rfdataset {TRAIN} --seed 5 -o", copy, cwd=folder, exit_code=2).output
     assert "holds a run with other settings" in refusal
     os.truncate(copy / "model.safetensors", 100_000)
-    line = "rfdataset evaluate --dataset dataset.zarr"
+    line = "rfdataset evaluate dataset.zarr --run"
     assert "model.safetensors is damaged" in run(line, copy, cwd=folder, exit_code=2).output
 
 

@@ -65,10 +65,17 @@ def test_validation_from_one_take_lies_a_second_from_training(tmp_path):
         hold_out(whole[np.arange(8)])
 
 
-def test_context_never_crosses_a_gap_or_a_take(samples):
-    assert samples.neighbours(np.array([0, 5, 9, 10, 27, 28]), 3).tolist() == [
-        [0, 0, 1], [4, 5, 6], [8, 9, 9], [10, 10, 11], [26, 27, 27], [28, 28, 29],
-    ]  # fmt: skip
+def test_context_keeps_each_heatmap_at_its_time_and_within_its_take(samples):
+    found = samples.neighbours(np.array([0, 5, 9, 10, 27, 28]), 7)
+    assert (samples.time_ns[found] // 100_000_000).tolist() == [
+        [0, 0, 0, 0, 1, 2, 3],
+        [2, 3, 4, 5, 6, 7, 8],
+        [6, 7, 8, 9, 9, 9, 12],
+        [9, 12, 12, 12, 13, 14, 15],
+        [26, 27, 28, 29, 29, 29, 29],
+        [0, 0, 0, 0, 1, 2, 3],
+    ]
+    assert samples.take[found].tolist() == [[0] * 7] * 5 + [[1] * 7]
 
 
 def test_inputs_are_pooled_magnitudes_in_order_of_time(samples, tmp_path):

@@ -40,7 +40,7 @@ def trainer(folder, validate=lambda model: 1.0, stop_at=None, scale=1.0):
             optimizer=lambda parameters: torch.optim.Adam(parameters, fused=True),
             epochs=2,
             learning_rate=lambda epoch: 0.02 / (1 + epoch // 1),
-            budget_share=0.5,
+            budget_share=(0.5, 0.5),
             budget_epochs=(0, 2),
         )
 

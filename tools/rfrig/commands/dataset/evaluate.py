@@ -4,12 +4,8 @@ from typing import Any
 import click
 
 from rfrig.commands.common import EXISTING_FOLDER, echo_json, echo_table, json_option, study_option
+from rfrig.commands.datasets import dataset_argument
 
-dataset_option = click.option(
-    "--dataset",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The dataset. Default: the study's dataset.zarr.",
-)
 device_option = click.option(
     "--device",
     type=click.Choice(["cuda", "mps", "cpu"], case_sensitive=False),
@@ -42,8 +38,8 @@ def echo_scores(report: dict[str, Any]) -> None:
 
 
 @click.command("evaluate")
-@click.argument("run", required=False, type=EXISTING_FOLDER)
-@dataset_option
+@dataset_argument
+@click.option("--run", type=EXISTING_FOLDER, help="A folder in runs/. Default: the newest.")
 @device_option
 @study_option
 @json_option
@@ -58,7 +54,7 @@ def command(
 
     Prints the absolute and the centred error per keypoint and the tracking error, each beside
     those of the mean pose placed at the heatmaps' peak, and draws predicted against true poses.
-    RUN is a folder that train-reference wrote; by default, the newest.
+    DATASET is by default the study's.
     """
     from rfcore.errors import import_extra
 

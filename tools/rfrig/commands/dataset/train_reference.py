@@ -6,13 +6,14 @@ import click
 from rfrig.commands.common import echo_json, json_option, study_option
 from rfrig.commands.dataset.evaluate import (
     dataset_and_runs,
-    dataset_option,
     device_option,
     echo_scores,
 )
+from rfrig.commands.datasets import dataset_argument
 
 
 @click.command("train-reference")
+@dataset_argument
 @click.option(
     "--model",
     type=str.lower,
@@ -45,7 +46,6 @@ from rfrig.commands.dataset.evaluate import (
     type=click.Path(file_okay=False, path_type=Path),
     help="The run's folder. Default: one in runs/, named after the model and its settings.",
 )
-@dataset_option
 @device_option
 @study_option
 @json_option
@@ -56,7 +56,7 @@ def command(
     as_json: bool,
     **settings: Any,
 ) -> None:
-    """Train a reference model and score it on the test split.
+    """Train a reference model on DATASET, by default the study's, and score it.
 
     \b
     rfpose-ot                   RFPose-OT, in its three phases
