@@ -17,7 +17,7 @@ COLUMNS = ("take", "subject", "activity", "placement", "tags", "start_s", "end_s
 NOTES = "notes"
 YES = ("yes", "y", "true", "1", "1.0", "x", "exclude", "excluded")
 NO = ("", "no", "n", "false", "0", "0.0", "-")
-PLACEHOLDERS = ("-", "--", "n/a", "#n/a", "na", "nan", "null")  # what people put in empty cells
+PLACEHOLDERS = ("-", "--", "n/a")  # what people put in empty cells
 
 _INTERVAL = re.compile(r"(.+?)\s*@\s*([\d.,]+)\s*[-–]\s*([\d.,]+)")
 
@@ -45,7 +45,7 @@ def read_corrections(path: Path, last_numbers: dict[str, int]) -> dict[str, Corr
     for column in table.other_columns:  # a lab's own columns are welcome, misspelt ones are not
         if close := difflib.get_close_matches(name_key(column), COLUMNS, n=1, cutoff=0.75):
             raise InputError(
-                f"{path} has the unknown column '{column}'. {suggestion(*close, close)}"
+                f"{path} has the unknown column '{column}'. Did you mean '{close[0]}'?"
             )
     corrections: dict[str, Correction] = {}
     scenes = list(last_numbers)

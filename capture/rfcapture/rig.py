@@ -30,17 +30,21 @@ class NodeConfig(Section):
 
 class BoardConfig(Section):
     kind: Literal["charuco", "chessboard"] = "charuco"
-    columns: int = Field(6, ge=2, le=100)  # squares of a ChArUco, inner corners of a chessboard
-    rows: int = Field(4, ge=2, le=100)
-    square_m: float = Field(0.2, gt=0, le=1)
-    marker_m: float | None = Field(None, gt=0, le=1)
+    columns: int = Field(
+        default=6, ge=2, le=100
+    )  # squares of a ChArUco, inner corners of a chessboard
+    rows: int = Field(default=4, ge=2, le=100)
+    square_m: float = Field(default=0.2, gt=0, le=1)
+    marker_m: float | None = Field(default=None, gt=0, le=1)
     dictionary: str = "4X4_50"
 
 
 class TimeConfig(Section):
     server: str | None = None  # None: the coordinator answers NTP itself
     port: Port | None = None  # 123 for a named server, otherwise any free port
-    max_error_s: float = Field(0.005, gt=0)  # `check` refuses a node whose clock is less certain
+    max_error_s: float = Field(
+        default=0.005, gt=0
+    )  # `check` refuses a node whose clock is less certain
 
 
 class AreaConfig(Section):

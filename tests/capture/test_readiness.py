@@ -100,3 +100,10 @@ def test_one_device_step_by_step(run, rig):
         "mean 'cam01'"
         in run("rfcapture check --device cm01", cwd=rig.study.root, exit_code=2).output
     )
+
+
+def test_the_simulated_rig_is_checked_on_a_rendering_that_does_not_stay(run, tmp_path):
+    study = create_study(tmp_path, simulated=True, cameras=1, profile="one-loop")
+    edit_rig(study, lambda content: content["radars"].pop("vertical"))
+    assert "no velocity with one loop" in run("rfcapture check", cwd=tmp_path).output
+    assert not list(tmp_path.glob(".rendering*"))

@@ -23,7 +23,7 @@ from rfsync import Clock
 
 TAKE_FILE = "take.txt"  # in a rendering: the take that replayed it
 RENDERINGS = ".rendering-*"
-CHECK_S = 0.5  # of rendering, for the devices to be tried on
+CHECK_S = 1.0  # of rendering, for the devices to be tried on
 
 
 @dataclass(frozen=True)

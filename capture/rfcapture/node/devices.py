@@ -67,7 +67,7 @@ class Devices:
         return {"ready": {name: asdict(item) for name, item in ready.items()}, "errors": errors}
 
     def diagnose(self, name: str, spec: Message) -> list[Message]:
-        steps = []
+        steps: list[Step] = []
         try:
             steps.extend(self.driver(name, spec).diagnose())
         except Exception as error:
