@@ -1,7 +1,8 @@
 """MediaPipe's BlazePose networks, run directly so that the caller chooses every crop."""
 
 import functools
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -68,9 +69,14 @@ class BlazePose:
             self._finder = _Network(weights[FINDER])
             self._landmarker = _Network(_without_segmentation(weights[LANDMARKER]))
 
-    def find(self, image: Image, window: Crop) -> list[Crop]:
-        """A crop for each person in a window of an RGB image, the surest first."""
+    def find(self, image: Image, window: Crop, known: Sequence[Crop] = ()) -> list[Crop]:
+        """A crop for each person in a window of an RGB image, but for those already `known`."""
         double, affine = window.cut(image, 2 * FINDER_PX)  # halving it averages the pixels
+        for crop in known:  # the finder has eyes for the most striking person only
+            ends = np.array([crop.hip_px, crop.hip_px + 0.85 * crop.up_px]) - affine[:, 2]
+            hip, head = np.linalg.solve(affine[:, :2], ends.T).T.astype(int).tolist()
+            width = int(np.clip(0.6 * math.dist(hip, head), 1, FINDER_PX))
+            cv2.line(double, hip, head, (128, 128, 128), width)
         square = cv2.resize(double, (FINDER_PX, FINDER_PX)).astype(np.float32)
         output = self._finder(square / 127.5 - 1)
 

@@ -58,7 +58,7 @@ def detect_with_mediapipe(
                 advance(1)
         return rows
 
-    with progress("Poses", (footage.frame_at >= 0).sum()) as advance, without_native_log():
+    with without_native_log(), progress("Poses", (footage.frame_at >= 0).sum()) as advance:
         found = in_threads(follow, range(len(footage.sources)))
     return Detections.of(row for rows in found for row in rows)
 

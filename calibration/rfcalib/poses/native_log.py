@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
 
@@ -11,11 +11,11 @@ from pathlib import Path
 def without_native_log() -> Iterator[None]:
     """LiteRT and mediapipe announce themselves on descriptor 2, and have no setting to stop it."""
     sys.stderr.flush()
-    saved = os.dup(2)
-    try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
+    on_terminal = sys.stderr.isatty()
+    with os.fdopen(os.dup(2), "w") as saved, Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            with redirect_stderr(saved if on_terminal else sys.stderr):  # for progress bars
+                yield
+        finally:
+            os.dup2(saved.fileno(), 2)

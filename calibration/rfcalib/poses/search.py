@@ -37,27 +37,30 @@ class Search:
             self.pause_s = min(2 * self.pause_s, _LONGEST_PAUSE_S)
             if lead_m is None:
                 return {index: _whole(camera) for index, camera in cameras.items()}
-            in_view = self.footage.in_view(centre_m(lead_m))
-            return {i: _around(camera, lead_m) for i, camera in cameras.items() if in_view[i]}
+            middle_m = centre_m(lead_m)
+            return {
+                index: window
+                for index, camera in cameras.items()
+                if (window := _around(camera, middle_m, lead_m[NECK] - middle_m))
+            }
         if not cameras or (tracker.present and time_s < self.next_patrol_s):
             return {}
         self.next_patrol_s = time_s + 0.99 * _PATROL_S
         turns = range(1 if tracker.present else min(4, len(cameras)))
-        return dict(self._patrol(cameras, idle=not tracker.present) for _ in turns)
+        return dict(self._patrol(cameras, tracker) for _ in turns)
 
-    def _patrol(self, cameras: dict[int, Camera], idle: bool) -> tuple[int, Crop]:
+    def _patrol(self, cameras: dict[int, Camera], tracker: Tracker) -> tuple[int, Crop]:
+        """The finder sees only people who are upright and fill a third of its window's height."""
         self.patrols += 1
         which, *where = self.patrols * _STRIDES % 1
         index, camera = list(cameras.items())[int(which * len(cameras))]
-        if self.patrols % 2:
-            # The finder knows upright people only, and cameras may be mounted any way round.
-            turned = idle and self.patrols % 4 == 3
-            return index, _whole(camera, _TURNED[self.patrols // 4 % 3] if turned else (0, -1))
-        # It also misses anyone under a third of its window's height.
-        side_px = 0.55 * min(camera.size)
-        return index, Crop.square(
-            side_px / 3 + np.multiply(where, np.subtract(camera.size, side_px / 1.5)), side_px
-        )
+        if self.patrols % 3 == 1:
+            return index, _whole(camera)
+        if tracker.present:
+            return index, _beside(camera, centre_m(tracker.present[0].pose_m), *where)
+        if self.patrols % 3 == 2:
+            return index, _whole(camera, _TURNED[self.patrols // 3 % 3])
+        return index, Crop.square(np.multiply(where, camera.size), 0.6 * min(camera.size))
 
     def take_in(self, time_s: float, tracker: Tracker, unexplained: Sights) -> None:
         lost = [track for track in tracker.present if track.agreeing < 2]
@@ -76,11 +79,23 @@ def _whole(camera: Camera, up: tuple[float, float] = (0, -1)) -> Crop:
     return Crop.square(np.divide(camera.size, 2), max(camera.size), up)
 
 
-def _around(camera: Camera, pose_m: Floats) -> Crop:
-    """A window in which this person is upright, with room for a poor guess of their place."""
-    middle_m = centre_m(pose_m)
-    middle_px, neck_px = camera.project(np.array([middle_m, 0.9 * middle_m + 0.1 * pose_m[NECK]]))
+def _beside(camera: Camera, middle_m: Floats, across: float, away: float) -> Crop:
+    """A window on someone who would stand on the same floor, `across` and `away` (0 to 1)."""
+    rotation = camera.camera_from_world.rotation
+    sideways = abs(rotation[0, 2]) > abs(rotation[1, 2])
+    pixel = np.multiply(camera.size, (0.5, across) if sideways else (across, 0.5))
+    level = (np.append(camera.normalize(pixel), 1) @ rotation)[:2]
+    range_m = np.linalg.norm(middle_m - camera.centre_m) * (1.1 + away)
+    place_m = np.append(camera.centre_m[:2] + range_m * level / np.hypot(*level), middle_m[2])
+    return _around(camera, place_m, np.array([0, 0, 0.25])) or _whole(camera)
+
+
+def _around(camera: Camera, middle_m: Floats, spine_m: Floats) -> Crop | None:
+    """A window in which a person is upright, with room for a poor guess of their place."""
+    middle_px, neck_px = camera.project(np.array([middle_m, middle_m + 0.1 * spine_m]))
     side_px = _LEAD_WINDOW_M * camera.focal_px / np.linalg.norm(middle_m - camera.centre_m)
+    if not (np.abs(middle_px - middle_px.clip(0, camera.size)) < side_px / 4).all():
+        return None
     up = np.nan_to_num(neck_px - middle_px) - np.array([0, 1e-6])
     return Crop.square(middle_px, min(side_px, max(camera.size)), up / np.hypot(*up))
 

@@ -71,7 +71,7 @@ def _look(
     network = networks.get()
     try:
         bodies = [network.locate(image, crop, looks.mirrored) for crop in looks.crops]
-        for crop in network.find(image, looks.window) if looks.window else ():
+        for crop in network.find(image, looks.window, looks.known) if looks.window else ():
             # The finder's crops are rough: a second look gives labels as good as the rest.
             rough = None if looks.knows(crop) else network.locate(image, crop)
             if rough and not looks.knows(rough.crop):
