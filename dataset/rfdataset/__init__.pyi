@@ -8,7 +8,7 @@ from .layout import to_magnitude as to_magnitude
 from .reader import Dataset as Dataset
 from .reader import open as open
 from .split_plan import SplitRules as SplitRules
-from .assembly import BuildReport as BuildReport
+from .outcome import BuildReport as BuildReport
 from .building import build as build
 from .exchange.hdf5 import export_hdf5 as export_hdf5
 from .exchange.hiber_export import export_hiber as export_hiber

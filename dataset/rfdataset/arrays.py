@@ -15,8 +15,9 @@ import numpy as np
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError, raise_problems
 from rfcore.skeleton import KEYPOINTS
-from rfdataset.assembly import BuildReport, assembling
+from rfdataset.assembly import assembling
 from rfdataset.layout import LAGS, SAMPLE_PERIOD_NS, Flag, Grid, heatmap_path, radar_path
+from rfdataset.outcome import BuildReport
 from rfdataset.samples import TakeSamples, evenly_timed, known_labels, new_record, unknown_labels
 from rfdataset.split_plan import SplitPlan, SplitRules
 from rfdataset.workers import Workers
@@ -97,6 +98,7 @@ def _pick(rows: Floats, step: int, numbers: Ints) -> Floats:
 
 
 def _check_shapes(take: ArrayTake, take_id: str, count: int, grid: Grid) -> None:
+    needed: list[tuple[str, Floats, tuple[int, ...]]]
     needed = [(heatmap_path(n), v, (count, LAGS, *grid.shape)) for n, v in take.heatmaps_db.items()]
     for name, values in take.range_doppler_db.items():
         needed.append((f"range-Doppler of {name}", values, (LAGS * count, *values.shape[-2:])))

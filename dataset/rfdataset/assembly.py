@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import errno
 import hashlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +15,10 @@ from rfcore.errors import InputError, RigError
 from rfcore.files import fingerprint
 from rfdataset import tables
 from rfdataset.echoes import FRAME_MEASURES, SAMPLE_MEASURES, MeasureJob, measure
-from rfdataset.layout import GUARD, TEST, Grid, axes_of, radar_path
+from rfdataset.layout import GUARD, Grid, axes_of
+from rfdataset.outcome import BuildReport, changes, of_one_kind
 from rfdataset.previous import Previous
-from rfdataset.samples import TakeSamples, frame_arrays
+from rfdataset.samples import TakeSamples
 from rfdataset.shards import RowArray, ShardPool, TakeError, write_shard
 from rfdataset.split_plan import SplitPlan, SplitRules
 from rfdataset.splits import NO_SPLIT, Splits, split_takes
@@ -28,22 +27,6 @@ from rfdataset.store import Array, DamageError, StoreWriter
 from rfdataset.workers import Workers
 
 _LABEL_BYTES = 500  # per sample, generously
-
-
-@dataclass
-class BuildReport:
-    path: Path
-    failed: dict[str, str] = field(default_factory=dict)  # the cause, by take
-    computed_rows: Counter[str] = field(default_factory=Counter)  # heatmaps and cubes, by take
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def failures(self) -> list[str]:
-        """One line for each cause."""
-        by_cause: dict[str, list[str]] = {}
-        for take, cause in sorted(self.failed.items()):
-            by_cause.setdefault(cause, []).append(take)
-        return [f"  - {', '.join(takes)}: {cause}" for cause, takes in by_cause.items()]
 
 
 @contextmanager
@@ -98,7 +81,7 @@ class Assembly:
     ) -> None:
         """Publish the takes. One whose files fail is left out, and named in the report."""
         pool = ShardPool(self.staging.shards, self.previous.shards())
-        takes = self._of_one_kind(takes)
+        takes = of_one_kind(takes, self.report)
         while True:
             if not takes:
                 raise InputError("\n".join(["No take gives any sample.", *self.report.failures]))
@@ -123,32 +106,6 @@ class Assembly:
         except InputError as error:  # the cause may well be the takes that failed
             heading = ["These takes could not be used:"] * bool(self.report.failed)
             raise InputError("\n".join([str(error), *heading, *self.report.failures])) from error
-
-    def _of_one_kind(self, takes: Sequence[TakeSamples]) -> list[TakeSamples]:
-        """One array holds one shape: the first take sets the radars, and the cubes' axes."""
-        kept: list[TakeSamples] = []
-        for take in takes:
-            if not len(take.time_ns):
-                causes = ", ".join(f"{why}: {n}" for why, n in take.record["dropped"].items())
-                self.report.failed[take.id] = f"it gives no sample ({causes or 'too short'})."
-            elif kept and (found := list(take.record["radars"])) != list(kept[0].record["radars"]):
-                self.report.failed[take.id] = (
-                    f"its radars are {found}, and those of {kept[0].id} are "
-                    f"{list(kept[0].record['radars'])}. A dataset holds one set of radars."
-                )
-            else:
-                kept.append(take)
-        for radar in kept[0].record["radars"] if kept else ():
-            path = radar_path(radar, "range_doppler")
-            model = next((take for take in kept if path in take.record["rows"]), None)
-            for take in kept:
-                if model and _cube_kind(take, radar) != _cube_kind(model, radar):
-                    take.record["rows"].pop(path, None)
-                    take.frames |= frame_arrays(radar, np.zeros(0, int), np.zeros(0, int))
-                    self.report.notes.append(
-                        f"{take.id} has no cubes of '{radar}': its profile is not {model.id}'s."
-                    )
-        return kept
 
     def _write_shards(
         self, pool: ShardPool, arrays: Mapping[str, RowArray], takes: Sequence[TakeSamples]
@@ -202,38 +159,21 @@ class Assembly:
         small = tables.small_arrays(takes, splits, grid)
         for path, values in small.items():
             writer.add(path, values)
-        attributes = tables.attributes(takes, splits, grid, small) | {
+        attributes: dict[str, Any] = tables.attributes(takes, splits, grid, small) | {
             "origin": self.origin,
             "decibel_reference": decibel_reference,
             "left_out": sorted(set(self.report.failed) - {take.id for take in takes}),
         }
         writer.finish(attributes)
         remarks = [f"{take.id}: {note}" for take in takes for note in take.record["notes"]]
-        self.report.notes += [*remarks, *splits.notes, *self._changes(attributes["takes"])]
+        self.report.notes += [
+            *remarks,
+            *splits.notes,
+            *changes(self.previous.records, attributes["takes"]),
+        ]
         if self._splits_file:  # first, so that no dataset is ever without its stored split
             splits.plan.save(self._splits_file)
         self.staging.publish()
-
-    def _changes(self, records: Sequence[Mapping[str, Any]]) -> list[str]:
-        """What has left the dataset or changed sides since the previous build."""
-        now = {record["id"]: list(record["samples"]) for record in records}
-        moves: dict[str, list[str]] = {}
-        for take, record in self.previous.records.items():
-            before, after = sorted(record["samples"]), sorted(now.get(take, ()))
-            if take not in now:
-                moves.setdefault("Left the dataset", []).append(take)
-            elif before != after:
-                move = f"Moved from {' and '.join(before)} to {' and '.join(after)}"
-                moves.setdefault(move, []).append(take)
-        notes = [f"{move}: {', '.join(takes)}." for move, takes in moves.items()]
-        if any(TEST in move for move in moves):
-            notes.append("The test split has changed: train again before you compare scores.")
-        return notes
-
-
-def _cube_kind(take: TakeSamples, radar: str) -> tuple[object, ...]:
-    rows, about = take.record["rows"].get(radar_path(radar, "range_doppler")), take.record["radars"]
-    return rows and rows["shape"], about[radar].get("cube_axes"), about[radar]["frame_period_s"]
 
 
 def _row_arrays(takes: Sequence[TakeSamples], splits: Splits) -> dict[str, RowArray]:

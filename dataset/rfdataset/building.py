@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ import rfcalib
 import rfcapture
 from rfcapture.corrections import TABLE_FILE, Correction, read_corrections
 from rfcore.errors import InputError, RigError
-from rfdataset.assembly import Assembly, BuildReport, assembling
+from rfdataset.assembly import Assembly, assembling
 from rfdataset.layout import LAGS, SAMPLE_PERIOD_NS, Grid
+from rfdataset.outcome import BuildReport
 from rfdataset.preprocessing import DECIBEL_REFERENCE
 from rfdataset.recorded import carried_over, take_samples
 from rfdataset.samples import TakeSamples
@@ -62,9 +64,17 @@ def build(
         takes = [take for take in takes if take.id not in unreadable]
         assembly.report.failed |= unreadable
         assembly.report.notes += rfcapture.Catalog(pending=catalog.pending).notes
-        present = {take.id for take in takes}
-        samples = _carried(assembly, study, catalog, present, grid)
-        samples += _labelled(assembly, study, takes, grid)
+        known = assembly.previous.records
+        here = catalog.excluded_ids | {take.id for take in takes}
+        samples = _carried(assembly, study, [take for take in known if take not in here], grid)
+        if never := [take for take in catalog.absent if take not in known]:
+            assembly.report.notes.append(
+                f"Neither on this disk nor in the dataset: {', '.join(never)}."
+            )
+        fresh = {take.id: take for take in _labelled(assembly, study, takes, grid)}
+        harmed = [take.id for take in takes if _harmed(assembly, take, fresh.get(take.id))]
+        samples += _carried(assembly, study, harmed, grid)
+        samples += [take for take in fresh.values() if take.id not in harmed]
         samples.sort(key=lambda take: (take.record["recorded"]["recorded_ns"], take.id))
         assembly.run(
             _without_copies(assembly.report, samples), grid, DECIBEL_REFERENCE, plan, rules
@@ -167,16 +177,30 @@ def _labelled(
     return [result for result in results if isinstance(result, TakeSamples)]
 
 
+def _harmed(assembly: Assembly, take: rfcapture.Take, now: TakeSamples | None) -> bool:
+    """Whether a take's files have lost something, which leaves the dataset as the only copy."""
+    if (before := assembly.previous.records.get(take.id)) is None:
+        return False
+    if now is None:  # with the same files, it is its labels that were refused
+        with suppress(OSError):
+            return take.fingerprint != before["raw"]
+        return True
+    for name, radar in before["radars"].items():
+        left = now.record["radars"].get(name, {}).get("valid_frames", 0)
+        if take.fingerprint != before["raw"] and left < radar["valid_frames"]:
+            assembly.report.failed[take.id] = (
+                f"its files have changed: '{name}' has {left} whole frames and had "
+                f"{radar['valid_frames']}. Restore them."
+            )
+            return True
+    return False
+
+
 def _carried(
-    assembly: Assembly,
-    study: rfcapture.Study,
-    catalog: rfcapture.Catalog,
-    present: set[str],
-    grid: Grid,
+    assembly: Assembly, study: rfcapture.Study, gone: Sequence[str], grid: Grid
 ) -> list[TakeSamples]:
-    """The previous dataset's takes whose raw files are gone or unreadable."""
+    """Takes of the previous dataset whose raw files are gone or damaged."""
     previous, report = assembly.previous, assembly.report
-    gone = [take for take in previous.records if take not in present | catalog.excluded_ids]
     if gone and previous.grid != grid:
         raise InputError(
             f"A new grid needs the raw files of {', '.join(gone)}, which are gone or damaged. "
@@ -198,8 +222,6 @@ def _carried(
             f"{', '.join(take.id for take in carried)}. Their labels cannot follow a new "
             "calibration. To drop one, exclude it in takes.csv."
         )
-    if never := [t for t in catalog.absent if t not in previous.records]:
-        report.notes.append(f"Not in recordings/, and not in the dataset: {', '.join(never)}.")
     return carried
 
 

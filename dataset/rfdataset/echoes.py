@@ -37,7 +37,7 @@ class MeasureJob:
 
 def measure(job: MeasureJob) -> dict[str, Array] | DamageError:
     """Each row's mean and deviation, and how far each label's echo rises over the background."""
-    found = {}
+    found: dict[str, Array] = {}
     try:
         for name, radar in job.radars.items():
             if (parts := job.rows.get(heatmap_path(name))) is not None:

@@ -67,7 +67,7 @@ def pair_frames(radars: Mapping[str, RadarFrames], time_ns: Ints | None = None) 
     if time_ns is None:
         ends = [radar.time_ns[[0, -1]] for radar in radars.values() if len(radar.time_ns)]
         start_ns, end_ns = (np.min(ends), np.max(ends)) if ends else (1, 0)
-        time_ns = rfsync.time_grid(start_ns, end_ns, SAMPLE_PERIOD_NS)
+        time_ns = rfsync.time_grid(int(start_ns), int(end_ns), SAMPLE_PERIOD_NS)
     kept, frames = np.ones(len(time_ns), bool), {}
     dropped: Counter[str] = Counter()
     for name, radar in radars.items():

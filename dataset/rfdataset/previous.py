@@ -11,6 +11,7 @@ import numpy as np
 
 from rfcore.arrays import Ints
 from rfcore.errors import InputError
+from rfdataset.echoes import FRAME_MEASURES
 from rfdataset.layout import GUARD, Grid, axes_of, heatmap_path, radar_path
 from rfdataset.samples import UNKNOWN_LABELS, TakeSamples, row_keys
 from rfdataset.store import DamageError, RowFormat, Store
@@ -55,12 +56,15 @@ class Previous:
         spans = {group: self._span(group + "take", row) for group in groups}
         samples, frames = {}, {}
         for path, values in self._arrays.items():
-            if path.rpartition("/")[2] in _ASSEMBLED:
+            folder, _, name = path.rpartition("/")
+            if name in _ASSEMBLED:
                 continue
             if axes_of(path)[0] == "sample":
                 samples[path] = np.concatenate([self._arrays[g + path][spans[g]] for g in groups])
-            elif axes_of(path)[0] == "frame":
-                frames[path] = values[self._span(path.rpartition("/")[0] + "/row_take", row)]
+            elif axes_of(path)[0] == "frame" and (
+                name not in FRAME_MEASURES or f"{folder}/range_doppler" in record["rows"]
+            ):
+                frames[path] = values[self._span(f"{folder}/row_take", row)]
         order = np.argsort(samples["time_ns"])
         samples = {path: values[order] for path, values in samples.items()}
         samples |= {path: samples[path][:, : record["people"]] for path in UNKNOWN_LABELS}
@@ -71,12 +75,14 @@ class Previous:
         """Each sound shard, and the keys of its rows."""
         if self._store is None:
             return []
-        found = []
+        found: list[tuple[Path, Ints]] = []
         for path, takes, numbers in self._row_arrays(self._store):
             inputs = [
                 record["rows"].get(path.removeprefix(GUARD)) for record in self.records.values()
             ]
-            first = [row_keys(rows["inputs"], np.zeros(1))[0] if rows else 0 for rows in inputs]
+            first = [
+                row_keys(rows["inputs"], np.zeros(1, int))[0] if rows else 0 for rows in inputs
+            ]
             keys = np.array(first, np.int64)[takes] + numbers
             step = RowFormat(self._store.shape(path)[1:]).shard_rows
             for shard, start in enumerate(range(0, len(keys), step)):

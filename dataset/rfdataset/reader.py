@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from rfdataset.layout import (
     heatmap_path,
     radar_path,
 )
+from rfdataset.loading import Batch, samples_of
 from rfdataset.store import Array, Store
 
 PROJECTIONS = {"range_doppler": 1, "time_doppler": 2, "time_range": 3}
@@ -74,11 +74,9 @@ class Dataset:
     def __getitem__(self, index: int | slice | ArrayLike) -> dict[str, Array]:
         return self.read(index)
 
-    def __getitems__(self, indices: Sequence[int]) -> list[_Sample]:
+    def __getitems__(self, indices: Sequence[int]) -> list[MutableMapping[str, Any]]:
         """What a torch DataLoader calls for each batch."""
-        _teach_torch()
-        batch = self.read(indices)
-        return [_Sample(batch, position) for position in range(len(indices))]
+        return samples_of(Batch(self.store, self._rows(indices), self.read(indices)))
 
     def array(self, path: str) -> Array:
         """A whole stored array other than heatmaps and range-Doppler frames, of all splits."""
@@ -194,40 +192,3 @@ class Dataset:
                 part = cube[valid[position]] if over_time else cube
                 plane[position] = part.mean(axis=PROJECTIONS[field] - 1)
         return {"trd_cube": cubes, "trd_valid": valid, **planes}
-
-
-class _Sample(dict[str, Any]):
-    """One sample of a batch that was read whole, so that collating need not stack it again."""
-
-    def __init__(self, batch: dict[str, Array], position: int) -> None:
-        self._values = {field: values[position] for field, values in batch.items()}
-        super().__init__(self._values)
-        self._batch, self._position = batch, position
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
-    def untouched_at(self, batch: dict[str, Array], position: int) -> bool:
-        return (
-            self._batch is batch
-            and self._position == position
-            and len(self) == len(self._values)
-            and all(self.get(field) is value for field, value in self._values.items())
-        )
-
-
-def _teach_torch() -> None:
-    """Use torch's documented hook for collating a type, if the program has imported torch."""
-    if collating := sys.modules.get("torch.utils.data._utils.collate"):
-        collating.default_collate_fn_map[_Sample] = _collate
-
-
-def _collate(samples: Sequence[_Sample], **_: Any) -> Any:
-    loading, batch = sys.modules["torch.utils.data"], samples[0]._batch
-    whole = all(len(values) == len(samples) for values in batch.values()) and all(
-        isinstance(sample, _Sample) and sample.untouched_at(batch, position)
-        for position, sample in enumerate(samples)
-    )
-    if whole:
-        return loading.default_convert(batch)
-    return loading.default_collate([dict(sample) for sample in samples])

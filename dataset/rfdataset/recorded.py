@@ -187,6 +187,7 @@ def _add_radar(
     grid: Grid,
 ) -> None:
     stream, about = take.radars[name], samples.record["radars"][name]
+    about["valid_frames"] = int(stream.valid.sum())
     profile, error_ns = stream.profile, stream.error_ns[paired]
     if about.get("time_error_ns"):
         error_ns = np.full_like(paired, about["time_error_ns"])
@@ -201,8 +202,8 @@ def _add_radar(
     samples.offer(heatmap_path(name), shape, heatmaps, inputs, vars(grid), about["mirrored"])
     if profile.loops > 1:
         about["cube_axes"] = preprocessing.cube_axes(profile)
-        shape = (profile.range_bins, profile.loops)
-        samples.offer(radar_path(name, "range_doppler"), shape, _Cubes(bare, name), inputs)
+        bins = (profile.range_bins, profile.loops)
+        samples.offer(radar_path(name, "range_doppler"), bins, _Cubes(bare, name), inputs)
     else:
         samples.record["no_cubes"] = (
             "a chirp profile with one loop has no Doppler axis. Record with 16 loops for cubes."

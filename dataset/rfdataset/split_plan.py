@@ -35,7 +35,7 @@ class SplitRules:
 
     def over(self, stored: SplitRules) -> SplitRules:
         given = {name: value for name, value in vars(self).items() if value is not None}
-        rules = vars(stored) | given
+        rules: dict[str, Any] = vars(stored) | given
         if rules["by"] not in ("auto", *UNITS):
             hint = suggestion(str(rules["by"]), ("auto", *UNITS))
             raise InputError(f"Cannot split by '{rules['by']}'. {hint}")
@@ -43,7 +43,8 @@ class SplitRules:
             raise InputError(f"An extra test set cannot be called '{min(taken)}'. Use another tag.")
         shares = parse_ratio(rules["ratio"])
         rules["ratio"] = "/".join(f"{100 * share:g}" for share in shares.values())
-        return SplitRules(**rules | {name: tuple(sorted(rules[name])) for name in _NAME_LISTS})
+        rules.update({name: tuple(sorted(rules[name])) for name in _NAME_LISTS})
+        return SplitRules(**rules)
 
 
 DEFAULT_RULES = SplitRules("80/20", "auto", (), (), ("baffle", "occluded", "outdoor"))
@@ -114,9 +115,13 @@ class SplitPlan:
 
 
 def _problems(content: dict[str, Any]) -> list[str]:
-    kinds: dict[str, type] = {"ratio": str, "by": str, "unit": str}
+    kinds: dict[str, Any] = {"ratio": str, "by": str, "unit": str}
     kinds |= dict.fromkeys(_NAME_LISTS, list) | dict.fromkeys((*TABLES.values(), "blocks"), dict)
-    words = {str: "text in quotes", list: "a list of names in quotes", dict: "a table"}
+    words: dict[Any, str] = {
+        str: "text in quotes",
+        list: "a list of names in quotes",
+        dict: "a table",
+    }
     problems = []
     for key, value in content.items():
         if key not in kinds:

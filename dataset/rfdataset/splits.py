@@ -147,7 +147,7 @@ def _plan(
     if rules == stored.rules:
         starts = [stored]
     elif replace(rules, ratio=stored.rules.ratio) == stored.rules:  # keep the test split if it fits
-        tests = {
+        tests: dict[str, Any] = {
             table: {name: TEST for name, split in getattr(stored, table).items() if split == TEST}
             for table in TABLES.values()
         }
@@ -241,7 +241,8 @@ def _cut(take: TakeSamples, shares: dict[str, float]) -> list[dict[str, Any]]:
     """One block per split, sized so that the ratio holds once the guards are left out."""
     time_ns, guard = take.time_ns, guard_ns(take.record)
     for kept in range(len(time_ns), len(shares) - 1, -1 - len(time_ns) // 1000):
-        blocks, stop = [], len(time_ns)
+        blocks: list[dict[str, Any]] = []
+        stop = len(time_ns)
         for name, share in reversed(shares.items()):
             first = stop - max(1, round(kept * share))
             if first < 0:

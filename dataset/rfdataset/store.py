@@ -7,12 +7,14 @@ be hard-linked into the next build. Every chunk ends with its CRC-32C.
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import os
 import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -64,7 +66,7 @@ class RowFormat:
 
     shape: tuple[int, ...]
 
-    @property
+    @cached_property
     def row_bytes(self) -> int:
         """Of one row on disk, its checksum included."""
         return 2 * math.prod(self.shape) + _CRC_BYTES
@@ -105,20 +107,24 @@ class RowFormat:
 
     def read(self, file: str | Path, first: int, out: Floats, check: bool = False) -> None:
         """Fill `out` [row, ...] from the shard's row `first` on."""
-        direct = len(out) == 1 and not check
-        target = out.reshape(len(out), -1).view(np.uint8)
-        stored = target if direct else np.empty((len(out), self.row_bytes), np.uint8)
-        try:
-            with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 - a Path costs as much as the read
-                stream.seek(first * self.row_bytes)
-                if stream.readinto(stored.data) != stored.size:
-                    raise DamageError(Path(file), "is cut short")
-        except FileNotFoundError as error:
-            raise DamageError(Path(file), "is missing") from error
+        if len(out) == 1 and not check:
+            _read_into(file, first * self.row_bytes, out)
+            return
+        stored = np.empty((len(out), self.row_bytes), np.uint8)
+        _read_into(file, first * self.row_bytes, stored)
         if check and any(_crc(row[:-_CRC_BYTES]) != row[-_CRC_BYTES:].tobytes() for row in stored):
             raise DamageError(Path(file), "fails its checksum")
-        if not direct:
-            target[:] = stored[:, :-_CRC_BYTES]
+        out.reshape(len(out), -1).view(np.uint8)[:] = stored[:, :-_CRC_BYTES]
+
+
+def _read_into(file: str | Path, offset: int, out: Array) -> None:
+    try:
+        with io.FileIO(file) as stream:
+            stream.seek(offset)
+            if stream.readinto(out.data) != out.nbytes:
+                raise DamageError(Path(file), "is cut short")
+    except FileNotFoundError as error:
+        raise DamageError(Path(file), "is missing") from error
 
 
 def content_fingerprint(attributes: Mapping[str, Any], checksums: Mapping[str, str]) -> str:
@@ -250,11 +256,14 @@ class Store:
         form = RowFormat(self.shape(path)[1:])
         out = np.empty((len(rows), *form.shape), np.float16)
         shards, places = np.divmod(rows, form.shard_rows)
-        starts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (places == 0)).tolist()
+        starts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (places == 0))
+        runs = np.stack(
+            [starts, np.append(starts, len(rows))[1:], shards[starts], places[starts]], 1
+        ).tolist()
         try:
-            for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False):
-                if file := self.shard(path, int(shards[start])):
-                    form.read(file, int(places[start]), out[start:stop], check)
+            for start, stop, shard, place in runs:
+                if file := self.shard(path, shard):
+                    form.read(file, place, out[start:stop], check)
                 else:
                     out[start:stop] = self._through_zarr(path)[rows[start] : rows[stop - 1] + 1]
         finally:
@@ -293,11 +302,14 @@ class Store:
         status = (self.root / "zarr.json").stat()
         return status.st_ino, status.st_mtime_ns
 
+    def require(self, fingerprint: str) -> None:
+        if self.attrs["fingerprint"] != fingerprint:
+            raise InputError(f"{self.root} was rebuilt while it was being read. Open it again.")
+
     def _check_not_replaced(self) -> None:
         """Labels of one build must never meet heatmaps of the next."""
         if self._current_stamp() == self._stamp:
             return
         now = Store(self.root)
-        if now.attrs["fingerprint"] != self.attrs["fingerprint"]:
-            raise InputError(f"{self.root} was rebuilt while it was being read. Open it again.")
+        now.require(self.attrs["fingerprint"])
         self._stamp = now._stamp

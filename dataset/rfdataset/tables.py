@@ -49,7 +49,7 @@ def small_arrays(takes: Sequence[TakeSamples], splits: Splits, grid: Grid) -> di
     first_row = dict.fromkeys(radars, 0)
     samples, frames = [], []
     for row, take in enumerate(takes):
-        own = take.samples | {
+        own: dict[str, Any] = take.samples | {
             "take": np.full(len(take.time_ns), row, np.int32),
             "split": splits.of_take[take.id].astype(np.int16),
             "activity": _activity_at(take, list(activities)),

@@ -46,7 +46,7 @@ def point_take(study, where_m, numbers, phase_ns=0, amplitude=1000, scene="lab",
     """A take without cameras of a scatterer at `where_m(seconds)`, in each radar's array frame."""
     numbers = np.asarray(numbers)
     with rfcapture.new_take(study, scene, rig=rig, **about) as draft:
-        for name, radar in study.rig.radars.items():
+        for name, radar in (rig or study.rig).radars.items():
             profile = rfradar.load_profile(radar.config, radar.board)
             period_ns = round(1e9 * profile.frame_period_s)
             since_ns = phase_ns + numbers * period_ns

@@ -162,7 +162,8 @@ def test_full_scale_and_faint_targets_keep_their_strength(tmp_path, amplitude):
     rfradar.write_cascade(tmp_path, profile, [frame, -frame, frame], np.arange(3) * 50_000)
     capture = rfradar.open_capture(tmp_path, profile)
     (stored,) = sample_heatmaps(capture, np.array([[1, 2]]), Grid())
-    ((_, exact),) = rfradar.heatmap_batches(capture, rfradar.Imager(profile), np.array([1, 2]))
+    batches = rfradar.heatmap_batches(capture, rfradar.Imager(profile))
+    exact = np.concatenate([magnitudes for _, magnitudes in batches])
     assert stored.dtype == np.float16
     assert stored[:, 60, 100] == pytest.approx(20 * np.log10(2 * amplitude), abs=1.3)  # rounded ADC
     audible = exact > 1e-5  # far below what one count in one sample gives

@@ -1,4 +1,4 @@
-"""No released file of HIBER or the walking dataset is at hand: these follow the documented layouts."""
+"""No released file of either public dataset is at hand: these follow the documented layouts."""
 
 import csv
 import json

@@ -109,3 +109,28 @@ def test_samples_changed_before_collating_keep_their_changes(path):
     samples[1]["time_ns"] = np.int64(5)
     assert default_collate(samples)["time_ns"].tolist() == [1e8, 5, 3e8]
     assert pickle.loads(pickle.dumps(samples[0])) == {"time_ns": 1e8}
+
+
+def brighten(samples):
+    from torch.utils.data import default_collate
+
+    samples[0]["heatmap_vertical"][:] = 7
+    return default_collate(samples)
+
+
+def brighten_batch(samples):
+    from torch.utils.data import default_collate
+
+    batch = default_collate(samples)
+    batch["heatmap_vertical"][0] = 7
+    return batch
+
+
+@pytest.mark.parametrize("collate", [brighten, brighten_batch])
+def test_what_a_worker_changes_in_place_arrives(path, collate):
+    from torch.utils.data import DataLoader
+
+    data = rfdataset.open(path, "test")
+    (batch,) = DataLoader(data, 30, num_workers=1, collate_fn=collate)
+    assert type(batch) is dict and (batch["heatmap_vertical"][0] == 7).all()
+    np.testing.assert_array_equal(batch["heatmap_vertical"][1:], data[1:]["heatmap_vertical"])

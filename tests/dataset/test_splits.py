@@ -102,7 +102,7 @@ def test_a_split_by_subject_stays_so_when_the_ratio_drifts():
     grown = split(study(*"abcde", *[tested.upper()] * 3), first.plan)
     assert grown.plan.subjects == first.plan.subjects
     assert grown.notes == ["Keeping each subject whole gives 50/50, not 80/20."]
-    with pytest.raises(InputError, match="lab/0005. Name them in takes.csv"):
+    with pytest.raises(InputError, match=r"lab/0005\. Name them in takes.csv"):
         split(study(*"abcde", None), first.plan)
 
 

@@ -14,9 +14,10 @@ from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.progress import track
 from rfcore.skeleton import KEYPOINTS
-from rfdataset.assembly import BuildReport, assembling
+from rfdataset.assembly import assembling
 from rfdataset.exchange import hiber_layout as hiber
 from rfdataset.layout import FLOOR_DB, LAGS, heatmap_path, to_decibels
+from rfdataset.outcome import BuildReport
 from rfdataset.samples import TakeSamples, evenly_timed, known_labels, new_record, unknown_labels
 from rfdataset.split_plan import SplitRules
 from rfdataset.workers import Workers

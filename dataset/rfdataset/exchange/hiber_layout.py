@@ -62,8 +62,8 @@ class Environment:
             for side in (ours, theirs)
         )
         source, target = (ours_at, theirs_at) if to_hiber else (theirs_at, ours_at)
-        moved = np.full(maps.shape, np.median(maps[:, ::5, ::5]))
-        moved[:, *target] = maps[:, *source]
+        moved: Floats = np.full(maps.shape, np.median(maps[:, ::5, ::5]))
+        moved[:, target[0], target[1]] = maps[:, source[0], source[1]]
         return moved
 
 

@@ -17,8 +17,9 @@ from rfcore.files import fingerprint, replacing
 from rfcore.tables import read_table
 from rfcore.text import name_key
 from rfdataset import preprocessing
-from rfdataset.assembly import Assembly, BuildReport, assembling
+from rfdataset.assembly import Assembly, assembling
 from rfdataset.layout import Grid, radar_path
+from rfdataset.outcome import BuildReport
 from rfdataset.samples import TakeSamples, frame_arrays, new_record, pairing_arrays, unknown_labels
 from rfdataset.split_plan import SplitRules
 from rfdataset.workers import Workers
@@ -115,7 +116,8 @@ def _subjects(path: Path, ids: Sequence[str]) -> dict[str, str]:
     def key(take: str) -> tuple[str, ...]:
         return tuple(name_key(part).lstrip("0") for part in take.replace("\\", "/").split("/"))
 
-    known, people = {key(take): take for take in ids}, {}
+    known = {key(take): take for take in ids}
+    people: dict[str, str] = {}
     for row in read_table(path, ("take", "subject")).rows:
         if key(row["take"]) not in known:
             raise row.error(f"there is no take '{row['take']}'. {suggestion(row['take'], ids)}")

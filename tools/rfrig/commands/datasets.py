@@ -89,5 +89,5 @@ def echo_report(report: Any, as_json: bool) -> None:
         for note in report.notes:
             click.echo(f"Note: {note}")
     if report.failed:
-        heading = "The dataset is written, but these takes could not be used. Mend or exclude them:"
+        heading = "The dataset is written, but these takes have faults. Mend or exclude them:"
         raise RigError("\n".join([heading, *report.failures]))
