@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -103,6 +104,14 @@ def _nanoseconds(rows: list[Row], column: str, period_ns: float) -> list[int]:
         return [_dated(row, column) for row in rows]
     values = [row.number(column) for row in rows]
     unit_ns = _TIME_COLUMNS[column] or _unit_ns(values, period_ns)
+    # Programs often write 30 fps into a video whatever the camera did, so the period is rough.
+    step_ns, tolerance = _step(values) * unit_ns, 100 if _TIME_COLUMNS[column] else 6
+    if step_ns and not 1 / tolerance < step_ns / period_ns < tolerance:
+        raise rows[0].error(
+            f"{column} rises by {_step(values):g} a frame, and frames are about "
+            f"{period_ns / 1e6:.0f} ms apart. Give times in s, ms, us or ns, in a column named "
+            "time_s, time_ms, time_us or time_ns."
+        )
     for row, value in zip(rows, values, strict=True):
         if abs(value * unit_ns) > _LATEST_NS:
             raise row.error(f"{column} is {row[column]}, centuries from now. Check its unit.")
@@ -117,9 +126,12 @@ def _dated(row: Row, column: str) -> int:
     return time_ns
 
 
+def _step(values: list[Decimal]) -> float:
+    return median([float(b - a) for a, b in pairwise(sorted(values))] or [0.0])
+
+
 def _unit_ns(values: list[Decimal], period_ns: float) -> int:
     """Units are a thousand times apart, so a rough frame period leaves no doubt."""
-    step = float(max(values) - min(values)) / max(len(values) - 1, 1)
-    if not step:
+    if not (step := _step(values)):
         return 1
     return min(_UNITS_NS.values(), key=lambda unit: abs(math.log(step * unit / period_ns)))

@@ -66,7 +66,7 @@ class _Client(socketserver.StreamRequestHandler):
 
     def play(self):
         server, sequence = self.server, itertools.count()
-        server.start_ns = time.monotonic_ns()
+        server.start_ns = time.monotonic_ns() - 600_000_000  # it opens with what it has buffered
         for beat, units in enumerate(itertools.cycle(server.frames)):
             jam_s = 0.03 * (beat % 4 == 3)
             due_s = server.start_ns / 1e9 + beat / server.fps + jam_s

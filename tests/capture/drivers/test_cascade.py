@@ -13,7 +13,7 @@ from rfcapture.drivers.cascade.driver import CascadeDriver
 from rfcapture.drivers.cascade.ledger import Ledger
 from rfcapture.drivers.cascade.settings import mmwcas_settings
 from rfcapture.drivers.cascade.transfer import move_capture
-from rfcapture.streamfiles import StreamWriter, read_frames
+from rfcapture.streamfiles import StreamInfo, StreamWriter, read_frames
 from rfcore.errors import RigError
 from rfrig.emulators import Faults, make_driver
 from rfrig.emulators.board import BoardClocks, LocalShell
@@ -206,6 +206,22 @@ def test_drift_is_interpolated_and_a_tie_that_contradicts_the_start_is_not_belie
     assert (stamps.error_ns, stamps.estimated) == (6_000_000, False)
     doubted = ledger.stamps(timer_ns + 60 * 10**9, 2)
     assert doubted.estimated and abs(doubted.node_ns[0] - 1.2e9) < doubted.error_ns
+
+
+@pytest.mark.parametrize("damage", ["index", "frame size"])
+def test_data_that_cannot_be_read_is_still_saved_whole(tmp_path, damage):
+    device, rendering = takes.cascade(tmp_path)
+    driver, recorded = make_driver(device, rendering), device.profile
+    if damage == "frame size":
+        recorded = replace(recorded, samples=100)
+    rfradar.write_cascade(driver.shell.ssd / "old", recorded, frames := takes.noise(recorded, 3))
+    if damage == "index":
+        (driver.shell.ssd / "old" / "slave2_0000_idx.bin").write_bytes(b"garbage")
+    stream = StreamWriter(tmp_path / "take", StreamInfo("radar"))
+    Ledger("old", device.profile, asked_ns=1).save(stream.folder)
+    driver.finish(stream)
+    assert sum(path.stat().st_size for path in stream.folder.rglob("*data.bin")) == frames.nbytes
+    assert "kept, but cannot be read" in stream.faults[0].fault
 
 
 class Flaky(LocalShell):

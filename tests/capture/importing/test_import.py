@@ -178,6 +178,7 @@ def test_one_recording_cannot_become_two_takes(study, files, bring):
         ("{0}/cam00.mkv CAM00={0}/cam00.mkv", "both cam00"),
         ("{0}/cam00.mkv --timestamps {0}/short.csv", "2 rows for cam00, which has 3"),
         ("{0}/cam00.mkv --timestamps {0}/rounded.csv", "line 3"),
+        ("{0}/cam00.mkv --timestamps {0}/ticks.csv", "rises by 3600 a frame"),
         ("{0}/cam00.mkv --start soon", "--start is 'soon'"),
         ("{0}/cam00.mkv --start cam0=1", "Did you mean 'cam00'"),
         ("{0}/cam00.mkv --fps nan", "positive number"),
@@ -191,6 +192,7 @@ def test_bad_input_is_explained_and_writes_nothing(study, files, bring, argument
     (files / "notes.txt").write_text("")
     table(files / "short.csv", "time_s", [0, 0.04])
     table(files / "rounded.csv", "time_ns", ["1.75E+18"] * 3)
+    table(files / "ticks.csv", "timestamp", [0, 3600, 7200])  # of a 90 kHz clock
     words = [word.format(files) for word in arguments.split()]
     assert message in bring("--scene", "a", *words, exit_code=2)
     assert not study.recordings_dir.exists()

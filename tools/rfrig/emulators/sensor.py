@@ -97,7 +97,8 @@ class Sensor:
     def _packets(self) -> Iterator[tuple[bytes, bool]]:
         """The rendered video, over and over."""
         while True:
-            with av.open(str(self.path)) as video:
+            # Probing would decode frames, and all cameras start at once.
+            with av.open(str(self.path), options={"skip_frame": "all"}) as video:
                 stream = video.streams.video[0]
                 name = "h264_mp4toannexb" if stream.codec_context.name == "h264" else "null"
                 converter = BitStreamFilterContext(name, stream)

@@ -15,6 +15,7 @@ from rfcore.errors import RigError
 
 _CODECS = ("h264", "hevc", "mjpeg")
 _TIMEOUT_S = 5.0
+_SETTLING_S = 0.4  # a stream opens with a burst of old frames, which say nothing about the tie
 _DRIFT = 2e-4  # more than any two crystals differ
 
 
@@ -65,7 +66,8 @@ def _shots(container: av.container.InputContainer) -> Iterator[Shot]:
     """The camera's own stamps, tied to this host by the frame that arrived soonest."""
     stream = container.streams.video[0]
     parameter_sets = stream.codec_context.extradata or b""
-    offset_ns, last_ns = float("inf"), None
+    offset_ns, last_ns, held = float("inf"), None, []
+    settled = time.monotonic() + _SETTLING_S
     for packet in container.demux(stream):
         if packet.pts is None or not packet.size:
             continue
@@ -76,4 +78,7 @@ def _shots(container: av.container.InputContainer) -> Iterator[Shot]:
             offset_ns += (camera_ns - last_ns) * _DRIFT
         offset_ns, last_ns = min(offset_ns, time.monotonic_ns() - camera_ns), camera_ns
         data = (parameter_sets if packet.is_keyframe else b"") + bytes(packet)
-        yield Shot(data, packet.is_keyframe, camera_ns + round(offset_ns))
+        held.append((data, packet.is_keyframe, camera_ns))
+        if time.monotonic() > settled:
+            yield from (Shot(data, key, ns + round(offset_ns)) for data, key, ns in held)
+            held = []

@@ -47,8 +47,8 @@ class VideoWriter:
         self._doing = f"write {path}"
         with _probed(codec, key) as template, explained(self._doing):
             self._file = av.open(str(path.absolute()), "w", "matroska", _CRASH_SAFE)
-            self._stream = self._file.add_stream_from_template(template)
-        self._stream.time_base = _MILLISECOND
+            # Not opaque, PyAV 14 opens an encoder and stores its parameter sets in the header.
+            self._stream = self._file.add_stream_from_template(template, opaque=True)
         self._first_ns, self._last_ms = key.monotonic_ns, -1
 
     def write(self, shot: Shot) -> None:
@@ -100,7 +100,7 @@ def _rewrite(path: Path, frames: int) -> None:
         av.open(str(path.absolute())) as torn,
         av.open(str(partial.absolute()), "w", "matroska") as whole,
     ):
-        stream = whole.add_stream_from_template(torn.streams.video[0])
+        stream = whole.add_stream_from_template(torn.streams.video[0], opaque=True)
         for packet in islice(_whole_packets(torn), frames):
             packet.stream = stream
             whole.mux(packet)

@@ -56,7 +56,7 @@ class Ledger:
         started_ns = self.started_ns or asked_ns + 500_000_000
         start_error_ns = started_ns - asked_ns + _LEADING_PERIODS * period_ns
         if timer_ns is None:
-            node_ns = started_ns + period_ns * np.arange(1, frames + 1)
+            node_ns: Ints = started_ns + period_ns * np.arange(1, frames + 1)
             error_ns = start_error_ns + round(_DROPPED_SHARE * frames * period_ns)
             return Stamps(node_ns, error_ns, "start command and frame period", True)
         if self.ties:

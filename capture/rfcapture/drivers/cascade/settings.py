@@ -50,7 +50,7 @@ def mmwcas_settings(profile: Profile, given: Mapping[str, Any]) -> dict[str, Any
         return max(0.0, below(time_s, 1e-8) / 100)
 
     variations = ("startFreqVar_MHz", "freqSlopeVar_KHz_usec", "idleTimeVar_usec")
-    fixed = {
+    fixed: dict[str, dict[str, Any]] = {
         "profile": {
             "startFrequency": below(profile.start_hz, _START_STEP_HZ) * 53.644e-9,
             "frequencySlope": below(profile.slope_hz_per_s, _SLOPE_STEP_HZ_PER_S) * 0.048279,

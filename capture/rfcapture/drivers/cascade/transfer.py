@@ -10,11 +10,12 @@ import re
 import time
 from bisect import bisect_left
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from rfcapture.drivers.cascade.shell import Blocks, BoardShell
-from rfcore.errors import RigError
+from rfcore.errors import InputError, RigError
 from rfradar import DEVICES, read_index
 
 _FILE = re.compile(rf"({'|'.join(DEVICES)})_\d{{4}}_(idx|data)\.bin")
@@ -47,7 +48,8 @@ def move_capture(shell: BoardShell, capture: str, folder: Path, frame_bytes: int
         if not (folder / name).exists():
             blocks = Blocks(capture, name, sizes[name], 0, min(sizes[name], 1))
             if name.endswith("_data.bin"):
-                blocks = _written(shell, replace(blocks, block_bytes=frame_bytes), folder, sizes)
+                data = replace(blocks, block_bytes=frame_bytes)
+                blocks = _written(shell, data, sizes[name], folder)
             if blocks.count:
                 _copy(shell, blocks, folder / name)
         shell.remove(capture, name)
@@ -58,23 +60,19 @@ def move_capture(shell: BoardShell, capture: str, folder: Path, frame_bytes: int
     shell.remove(capture)
 
 
-def _written(shell: BoardShell, file: Blocks, folder: Path, sizes: dict[str, int]) -> Blocks:
+def _written(shell: BoardShell, file: Blocks, size: int, folder: Path) -> Blocks:
     """The frames of a data file: those of its index, or else those before the first zeros."""
     index_path = folder / file.file.replace("_data", "_idx")
-    slots = sizes[file.file] // file.block_bytes
-    if index_path.exists() and len(index := read_index(index_path)):
-        if index.frame_bytes != file.block_bytes:
-            raise RigError(
-                f"The board recorded frames of {index.frame_bytes:,} bytes, and the profile gives "
-                f"{file.block_bytes:,}. The data stays on its SSD in {file.capture}: copy it by "
-                "hand and use `rfcapture import` with the right profile."
-            )
-        return replace(file, count=min(len(index), slots))
+    with suppress(FileNotFoundError, InputError):
+        if len(index := read_index(index_path)):
+            # Its own frame size, so that nothing is lost even if that is not the profile's.
+            count = min(len(index), size // index.frame_bytes)
+            return replace(file, block_bytes=index.frame_bytes, count=count)
 
     def is_blank(frame: int) -> bool:
         return not is_written(shell, file.capture, file.file, frame, file.block_bytes)
 
-    return replace(file, count=bisect_left(range(slots), True, key=is_blank))
+    return replace(file, count=bisect_left(range(size // file.block_bytes), True, key=is_blank))
 
 
 def _copy(shell: BoardShell, blocks: Blocks, path: Path) -> None:
