@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import least_squares
 
-from rfcalib.radars.clock import SHIFTS_S, UndeterminedError, choose_shift, overlapping
+from rfcalib.radars.clock import MAX_SHIFT_S, SHIFTS_S, UndeterminedError, choose_shift, overlapping
 from rfcalib.radars.echoes import Echoes
 from rfcalib.radars.labels import Labels
 from rfcalib.radars.model import AT, MOUNTING, PRIOR_MEAN, PRIOR_SPREAD
@@ -13,10 +13,15 @@ from rfcore.arrays import Floats
 _SCAN_FRAMES = 200
 _SKIN_M = 0.07  # echoes come from this far in front of the bones
 _SCATTER_M = 0.15
+_STRAY_M = 0.08  # of residuals as `_regress` weighs them, which never pass `_SCATTER_M`
 _RIVAL_SCATTER = 1.6  # a shift whose squared residuals are within this factor is a rival
 _SAME_PLACE_M = 1.5
 _HEIGHT_M, _HEIGHT_SPREAD_M = 1.1, 0.5
 _ROLL_RAD, _PITCH_RAD = np.radians(4), np.radians(8)  # of a horizontal array; of a vertical one
+
+
+class RivalPlacesError(UndeterminedError):
+    """On a steady circle, a later clock looks like a radar further round it."""
 
 
 def guesses(echoes: Echoes, labels: Labels) -> list[tuple[Prior, Floats]]:
@@ -35,9 +40,13 @@ def guesses(echoes: Echoes, labels: Labels) -> list[tuple[Prior, Floats]]:
     circle, range_scatter = _regress(design, squares_m2, seen / (2 * range_m))
     slope, across_scatter = _regress(design, across_m, 1.0 * seen)
     scatter, floor_m = range_scatter * across_scatter, -circle[:, :2] / 2
+    if range_scatter.min() > _STRAY_M**2:
+        raise UndeterminedError(
+            f"its echoes do not follow the walker at any clock offset within {MAX_SHIFT_S:g} s"
+        )
     plausible = scatter < _RIVAL_SCATTER * scatter.min()
     if (apart_m := np.linalg.norm(np.ptp(floor_m[plausible], axis=0))) > _SAME_PLACE_M:
-        raise UndeterminedError(
+        raise RivalPlacesError(
             f"places {apart_m:.1f} m apart fit equally well, each with its own clock offset"
         )
     best = choose_shift(shifts_s, scatter, plausible, echoes.clock_error_s)

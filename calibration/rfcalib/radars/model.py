@@ -196,7 +196,7 @@ class Prediction:
         change = change.reshape(len(change), 2, *self.spots.share.shape)
         change[:, 1] *= self.spots.range_m
         change = change[:, :, self.spots.share > 0].reshape(len(change), -1)
-        return float(2 * np.sum(covariance * (change @ change.T)) / change.shape[1])
+        return float(2 * np.sum(covariance * (change @ change.T)) / max(change.shape[1], 1))
 
 
 def _fading(blobs: Blobs, sight: Floats, lengthwise: Floats, receding_m_per_s: Floats) -> Floats:

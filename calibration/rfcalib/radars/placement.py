@@ -32,6 +32,10 @@ class RadarPlacement:
     mapping_error_m: float = 0.1  # of a keypoint in the heatmap
     time_error_ns: int = 0  # of `time_offset_ns`; 0 where the stream's own clock is used as it is
 
+    @property
+    def is_vertical(self) -> bool:
+        return bool(abs(self.axis[2]) > np.sqrt(0.5))
+
     def to_heatmap(self, points_m: Floats) -> Floats:
         """Where world points [..., xyz] appear in this radar's heatmap: [..., (depth, across)]."""
         offset_m = np.asarray(points_m) - self.position_m
@@ -63,14 +67,13 @@ def radar_frame(first: RadarPlacement, towards_m: Floats) -> Rigid:
     """`radar_from_world`: on the floor below `first`, z up, y towards a point [xyz] ahead of it.
 
     x runs along the array. The frame is right-handed, so x is minus `axis` if the radar is
-    mounted upside down.
+    mounted upside down. A vertical array has no direction on the floor: y then aims at the point.
     """
     up = np.array([0.0, 0.0, 1.0])
-    forward = np.cross(up, first.axis)
-    if np.linalg.norm(forward) < np.sqrt(0.5):  # a vertical array has no direction on the floor
-        forward = (towards_m - first.position_m) * [1, 1, 0]
+    ahead_m = (towards_m - first.position_m) * [1, 1, 0]
+    forward = ahead_m.copy() if first.is_vertical else np.cross(up, first.axis)
     forward /= np.linalg.norm(forward)
-    if forward @ (towards_m - first.position_m) < 0:
+    if forward @ ahead_m < 0:
         forward = -forward
     rotation = np.stack([np.cross(forward, up), forward, up])
     return Rigid(rotation, -rotation @ (first.position_m * [1, 1, 0]))

@@ -15,11 +15,13 @@ from rfcore.arrays import Floats
 _LOOKS_PER_FRAME = 4.0  # independent speckles on a body, which weighs frames against priors
 _MAX_STEP = np.minimum(PRIOR_SPREAD, 0.6)
 _MAX_STEP[AT["position_m"]], _MAX_STEP[AT["axis"]], _MAX_STEP[CLOCK] = 0.2, 0.05, 0.06
-_SETTLED = 0.3  # a step's gain in log-likelihood, far below its noise
+_SETTLED = 1.0  # a step's gain in log-likelihood, far below its noise
+_MIN_COMMON_FRAMES = 15
+_CLEAR_SIGMAS, _CLEAR_EVIDENCE, _MAX_EVIDENCE, _GROSS_EVIDENCE = 3.5, 0.02, 0.3, 1.0
 
 # Residuals show noise, but not what the body model gets wrong in every frame alike.
-_MODEL_ERROR_M = np.array([0.01, 0.01, 0.025])
-_MODEL_ERROR_RAD = np.radians(0.25)
+_MODEL_ERROR_M = np.array([0.015, 0.015, 0.025])
+_MODEL_ERROR_RAD = np.radians(0.35)
 _MODEL_ERROR_S = 0.004
 _MODEL_MAPPING_M = 0.012
 
@@ -54,12 +56,17 @@ class Prior:
 class Fit:
     unknowns: Floats  # [unknown]
     covariance: Floats  # [unknown, unknown], model error included
-    evidence: Floats  # [frame] mean log-likelihood ratio of its points against stray ones
+    time_s: Floats  # [frame] of the echoes
+    evidence: Floats  # [frame] mean log-likelihood ratio against stray points; NaN if unlabelled
     mapping_error_m: float
 
     @property
     def clock_s(self) -> float:
         return float(self.unknowns[CLOCK])
+
+    @property
+    def mean_evidence(self) -> float:
+        return float(np.nansum(self.evidence) / max(np.isfinite(self.evidence).sum(), 1))
 
     @property
     def placement(self) -> RadarPlacement:
@@ -95,7 +102,7 @@ def refine(
         gradient = frame_scores.sum(axis=0) - precision * (unknowns - prior.mean)
         # In double precision: only the priors tell a range bias from a thicker body.
         flat = scores.reshape(-1, len(unknowns)).astype(float)
-        information = weight * flat.T @ flat + np.diag(precision)
+        information = weight * (flat.T @ flat) + np.diag(precision)
         step = np.linalg.solve(information, gradient)
         unknowns += step / max(1, np.abs(step / _MAX_STEP).max())
         unknowns[AT["axis"]] /= np.linalg.norm(unknowns[AT["axis"]])
@@ -103,7 +110,7 @@ def refine(
             break
 
     inverse = np.linalg.inv(information)
-    scatter = by_second(echoes.time_s, frame_scores - frame_scores.mean(axis=0))
+    scatter = _by_second(echoes.time_s, frame_scores - frame_scores.mean(axis=0))
     covariance = inverse + inverse @ scatter.T @ scatter @ inverse
     mapping_m2 = prediction.mapping_variance_m2(covariance[MOUNTING, MOUNTING])
     model_error = Prior(unknowns, 0 * unknowns).given("position_m", spread=_MODEL_ERROR_M)
@@ -112,17 +119,26 @@ def refine(
     return Fit(
         unknowns,
         covariance + np.diag(model_error.spread**2),
-        evidence.mean(axis=1),
+        echoes.time_s,
+        np.where(prediction.spots.share.any(axis=1), evidence.mean(axis=1), np.nan),
         2 * float(np.sqrt(mapping_m2 + _MODEL_MAPPING_M**2)),
     )
 
 
-def by_second(time_s: Floats, values: Floats) -> Floats:
+def outdoes(fit: Fit, other: Fit) -> bool:
+    """Whether `fit` clearly explains the same echoes better than `other` does."""
+    both = np.isfinite(fit.evidence + other.evidence)
+    if both.sum() < _MIN_COMMON_FRAMES:
+        return fit.mean_evidence > other.mean_evidence + _GROSS_EVIDENCE
+    # Clipped, since the few frames that a ghost dominates say nothing about the body.
+    advantage = np.clip((fit.evidence - other.evidence)[both], -_MAX_EVIDENCE, _MAX_EVIDENCE)
+    scatter = advantage - advantage.mean()
+    variance = max((scatter**2).sum(), (_by_second(fit.time_s[both], scatter) ** 2).sum())
+    return bool(
+        advantage.mean() > _CLEAR_EVIDENCE and advantage.sum() > _CLEAR_SIGMAS * variance**0.5
+    )
+
+
+def _by_second(time_s: Floats, values: Floats) -> Floats:
     """Sums of `values` [frame, ...] over each second: neighbouring frames err alike."""
     return np.add.reduceat(values, np.unique(np.floor(time_s), return_index=True)[1])
-
-
-def lead(time_s: Floats, advantage: Floats) -> Floats:
-    """How many standard errors the mean of `advantage` [frame, ...] lies above zero."""
-    scatter = by_second(time_s, advantage - advantage.mean(axis=0))
-    return advantage.sum(axis=0) / np.sqrt((scatter**2).sum(axis=0) + 1e-12)

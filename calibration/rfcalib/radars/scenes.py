@@ -48,7 +48,7 @@ def ensure_placement(study: Study, take: Take) -> Placement:
     first, labels = next(iter(radars.values())), take_labels(study, take)
     ahead_m = np.zeros(3)
     # The labels only say which side is ahead; a vertical array's frame must not turn with them.
-    if labels is not None and abs(first.axis[2]) < np.sqrt(0.5):
+    if labels is not None and not first.is_vertical:
         ahead_m = np.nanmean(labels.position_m, axis=(0, 1, 2))
     radar_from_world = radar_frame(first, ahead_m)
     values = {name: radar.to_dict() for name, radar in radars.items()}

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rfcalib.radars.clock import MAX_SHIFT_S, UndeterminedError, scan_clock
+from rfcalib.radars.clock import CLOCK_SPREAD_S, MAX_SHIFT_S, UndeterminedError, fit_clock
 from rfcalib.radars.echoes import Echoes
-from rfcalib.radars.guess import guesses
+from rfcalib.radars.guess import RivalPlacesError, guesses
 from rfcalib.radars.labels import Labels
 from rfcalib.radars.model import AT, Prediction
 from rfcalib.radars.placement import RadarPlacement
-from rfcalib.radars.refine import Fit, Prior, lead, refine
+from rfcalib.radars.refine import Fit, Prior, outdoes, refine
 
 FIT_FRAMES, CHECK_FRAMES = 600, 120
 
@@ -21,10 +21,8 @@ _MIN_ON_BODY, _MIN_ON_BODY_IN_A_CROWD = 0.25, 0.1
 _MAX_ERROR_M = 0.15
 _MIN_BREADTH_M = 0.25  # standard deviation of the track across its main direction
 _WIDE_BEAM = 0.04  # in direction cosine: a single chip has about 0.1, a cascade 0.01
-_SENSE_LEAD, _SENSE_EVIDENCE, _SENSE_CLIP = 4.0, 0.03, 0.3
 _TAPE_CHI2 = 25.0  # of five degrees of freedom
 _NUDGE_M, _NUDGE_RAD = 0.25, np.radians(4)
-_CLOCK_SPREAD_S = 0.2  # around the result of a scan
 _TOLERANCE_M = 0.08  # a sitting or bent body strays nearly this far from the blobs
 _TOLERANCE_S = 0.05
 
@@ -49,7 +47,7 @@ def place_radar(echoes: Echoes, labels: Labels, taped: RadarPlacement | None = N
     except UndeterminedError as error:
         if taped is None:
             raise
-        fit = _fit_by_tape(echoes, labels, taped, str(error))
+        fit = _fit_by_tape(echoes, labels, taped, error)
     else:
         if taped is not None and _agree(fit, taped):
             prior = Prior.around(taped).given("clock_s", fit.clock_s)
@@ -69,12 +67,17 @@ def check_radar(echoes: Echoes, labels: Labels, radar: RadarPlacement) -> Locate
     if len(echoes.time_s) < _MIN_FRAMES or not labels.moving(labels.time_s).any():
         return unchecked
     held = Prior.around(radar)
-    held = held.given("clock_s", scan_clock(echoes, labels, held.mean), _CLOCK_SPREAD_S)
-    fit = refine(echoes, labels, held)
+    fit = fit_clock(echoes, labels, held)
     timed = _timed(radar, fit, echoes)
     if (on_body := _on_body(echoes, labels, timed)) is None:
         return unchecked
     moved_m = _moved_m(echoes, labels, radar, fit)
+    if radar.is_vertical:  # a body upside down covers much the same cells
+        flipped = held.given("axis", -radar.axis).given("clock_s", fit.clock_s, CLOCK_SPREAD_S)
+        if outdoes(refine(echoes, labels, flipped, steps=8), fit):
+            raise MismatchError("its echoes are upside down")
+    if radar.source == "taped" and abs(fit.clock_s) > _TOLERANCE_S + 3 * echoes.clock_error_s:
+        _refuse_rival_places(echoes, labels, fit.clock_s)
     _check_ends(echoes, labels, radar, fit)
     return Located(timed, on_body, moved_m)
 
@@ -96,14 +99,9 @@ def _fit_unaided(echoes: Echoes, labels: Labels) -> Fit:
     if len(starts) > 1:
         half = echoes.thinned(FIT_FRAMES // 2)
         fits = [refine(half, labels, *each, steps=15) for each in starts]
-        # Clipped, since the few frames that a ghost dominates say nothing about the body.
-        advantage = np.clip(fits[0].evidence - fits[1].evidence, -_SENSE_CLIP, _SENSE_CLIP)
-        if (
-            abs(lead(half.time_s, advantage)) < _SENSE_LEAD
-            or abs(advantage.mean()) < _SENSE_EVIDENCE
-        ):
+        best = int(fits[1].mean_evidence > fits[0].mean_evidence)
+        if not outdoes(fits[best], fits[1 - best]):
             raise UndeterminedError("it fits as well upside down")
-        best = int(advantage.mean() < 0)
         prior, start = starts[best][0], fits[best].unknowns
     fit = refine(echoes, labels, prior, start)
     if _on_body(echoes.thinned(CHECK_FRAMES), labels, fit.placement) is None:
@@ -113,16 +111,21 @@ def _fit_unaided(echoes: Echoes, labels: Labels) -> Fit:
     return fit
 
 
-def _fit_by_tape(echoes: Echoes, labels: Labels, taped: RadarPlacement, doubt: str) -> Fit:
+def _fit_by_tape(
+    echoes: Echoes, labels: Labels, taped: RadarPlacement, doubt: UndeterminedError
+) -> Fit:
     """The tape decides between the answers that a walk leaves, if the echoes bear it out."""
     try:
         checked = check_radar(echoes, labels, taped)
     except UndeterminedError as error:
         raise MismatchError(f"{doubt}; with the mounting in rig.toml, {error}") from None
     if checked.on_body is None:
-        raise UndeterminedError(doubt)
+        raise doubt
     clock_s = checked.radar.time_offset_ns / 1e9
-    return refine(echoes, labels, Prior.around(taped).given("clock_s", clock_s, _CLOCK_SPREAD_S))
+    fit = refine(echoes, labels, Prior.around(taped).given("clock_s", clock_s, CLOCK_SPREAD_S))
+    if not _agree(_freed(echoes, labels, taped, fit), taped):
+        raise MismatchError(f"{doubt}; and its echoes contradict the mounting in rig.toml")
+    return fit
 
 
 def _agree(fit: Fit, taped: RadarPlacement) -> bool:
@@ -146,7 +149,7 @@ def _timed(radar: RadarPlacement, fit: Fit, echoes: Echoes) -> RadarPlacement:
     offset_ns, error_ns = fit.placement.time_offset_ns, fit.placement.time_error_ns
     claimed_ns = max(1e9 * echoes.clock_error_s, 1e6)
     both_ns = np.hypot(error_ns, claimed_ns)
-    trust = (claimed_ns / both_ns) ** 2 if abs(offset_ns) < 1.5 * both_ns else 1.0
+    trust = (claimed_ns / both_ns) ** 2 if abs(offset_ns) < 2 * both_ns else 1.0
     return replace(
         radar,
         time_offset_ns=round(trust * offset_ns),
@@ -172,11 +175,26 @@ def _on_body(echoes: Echoes, labels: Labels, radar: RadarPlacement) -> float | N
     return share
 
 
+def _refuse_rival_places(echoes: Echoes, labels: Labels, clock_s: float) -> None:
+    """Tape and clock disagree. On a steady circle nothing tells which of them is wrong."""
+    try:
+        if labels.track_spread_m[0] >= _MIN_BREADTH_M:
+            guesses(echoes, labels)
+    except RivalPlacesError:
+        raise MismatchError(f"either that or its clock is wrong, by {clock_s:+.2f} s") from None
+    except UndeterminedError:
+        pass
+
+
+def _freed(echoes: Echoes, labels: Labels, radar: RadarPlacement, fit: Fit) -> Fit:
+    loose = Prior.around(radar).given("clock_s", fit.clock_s, CLOCK_SPREAD_S)
+    loose = loose.given("position_m", spread=_NUDGE_M).given("axis", spread=_NUDGE_RAD)
+    return refine(echoes, labels, loose, fit.unknowns, steps=12)
+
+
 def _moved_m(echoes: Echoes, labels: Labels, radar: RadarPlacement, fit: Fit) -> float:
     """How far these echoes would move the labels, were `radar` free. Refuses if that is far."""
-    loose = Prior.around(radar).given("clock_s", fit.clock_s, _CLOCK_SPREAD_S)
-    loose = loose.given("position_m", spread=_NUDGE_M).given("axis", spread=_NUDGE_RAD)
-    freed = refine(echoes, labels, loose, fit.unknowns, steps=12).placement
+    freed = _freed(echoes, labels, radar, fit).placement
     points_m = labels.pose_m(echoes.time_s + fit.clock_s)
     apart_m = np.linalg.norm(freed.to_heatmap(points_m) - radar.to_heatmap(points_m), axis=-1)
     moved_m = float(np.sqrt(np.nanmean(apart_m**2)))
