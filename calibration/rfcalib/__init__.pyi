@@ -31,3 +31,4 @@ from .cameras.study import ensure_cameras as ensure_cameras
 from .radars.reflector import calibrate_channels as calibrate_channels
 from .radars.reflector import calibrate_take_channels as calibrate_take_channels
 from .radars.report import place_study as place_study
+from .cameras.study import relocate_in_study as relocate_in_study

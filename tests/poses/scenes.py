@@ -1,14 +1,22 @@
 """Known 3D motion and its noisy 2D keypoints, projected by OpenCV alone."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.spatial.transform import Rotation
+from scipy.stats import spearmanr
 
 from rfcalib import Source
 from rfcalib.poses.detections import NOBODY, Detections
 from rfcalib.poses.footage import Footage
-from rfcore.skeleton import MIRROR, TORSO
+from rfcalib.poses.reconstruction import reconstruct
+from rfcore.rigid import Rigid
+from rfcore.skeleton import KEYPOINTS, LIMB_BONES, MIRROR, TORSO
+from rfcore.workers import in_threads
 from rfrig.sim import gait, paths, people, studio
+from rfrig.sim.footage import of_people, write_video
 from rfrig.sim.motion import RATE_HZ
 
 
@@ -118,3 +126,56 @@ def crossing_walkers(seconds, seed=0, closest_m=0.4):
         people.Person(body, gait.walk(track_m, gait.GAITS["walk"], body.height_m))
         for body, track_m in zip(bodies, tracks_m, strict=True)
     ]
+
+
+def filmed(footage, persons, folder, late_s=0.0, cameras=None):
+    """The footage with a video of mannequins for each camera."""
+    late_s = np.broadcast_to(late_s, len(footage.cameras))
+    folder.mkdir(exist_ok=True)
+
+    def film(index):
+        source, camera = footage.sources[index], (cameras or footage.cameras)[index]
+        path, time_s = folder / f"{camera.name}.mkv", source.time_ns / 1e9 + late_s[index]
+        write_video(path, of_people(camera, persons, time_s), camera.size, 1 / footage.period_s)
+        return replace(source, paths=(path,))
+
+    return replace(footage, sources=tuple(in_threads(film, range(len(footage.cameras)))))
+
+
+def turned(camera, degrees):
+    """The camera after a bump: a rotation vector in its own frame."""
+    turn = Rigid(Rotation.from_rotvec(degrees, degrees=True).as_matrix(), np.zeros(3))
+    return replace(camera, camera_from_world=turn @ camera.camera_from_world)
+
+
+def limb_deviation_mm(position_m):
+    """The mean standard deviation of the limbs' lengths in a track [frame, keypoint, xyz]."""
+    lengths_mm = [error_mm(position_m[:, a], position_m[:, b]) for a, b in LIMB_BONES]
+    return float(np.nanstd(lengths_mm, axis=1).mean())
+
+
+def read_trc(path):
+    """A TRC file's times [frame] and our keypoints [frame, keypoint, xyz], z up."""
+    lines = [line.split("\t") for line in path.read_text().splitlines()]
+    rows = np.array([[float(cell or "nan") for cell in line] for line in lines[5:] if any(line)])
+    columns = [lines[3].index(name.title().replace("_", "")) for name in KEYPOINTS]
+    return rows[:, 1], np.stack([rows[:, [c + 2, c, c + 1]] for c in columns], axis=1)
+
+
+def left_out_errors(footage, detections):
+    """For each camera in turn: the others' error radii, and its misses [point, xy] of their result."""
+    # Pose2Sim's files list the subject first.
+    subject = np.unique(detections.camera * 10**6 + detections.frame, return_index=True)[1]
+    for index, camera in enumerate(footage.cameras):
+        poses = reconstruct(footage, detections[detections.camera != index], people=1)
+        own = detections[subject[detections.camera[subject] == index]]
+        position_m = poses.position_m[own.frame, 0]
+        miss_px = project(camera, position_m) - own.pixels
+        known = np.isfinite(miss_px[..., 0])
+        yield poses.error_m[own.frame, 0][known], miss_px[known]
+
+
+def rank_correlation(radius_m, miss_px, centred):
+    """Between error radii and misses [point, xy]; if `centred`, less the misses' constant part."""
+    miss_px = miss_px - centred * np.median(miss_px, axis=0)
+    return spearmanr(radius_m, np.linalg.norm(miss_px, axis=1)).statistic

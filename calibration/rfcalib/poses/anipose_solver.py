@@ -68,7 +68,6 @@ def triangulate_with_anipose(
         position_m=position_m,
         covariance_m2=np.moveaxis(inverse, 0, -1)[..., SYMMETRIC],
         views=views,
-        swapped_views=0 * views,
         delay_frames=np.zeros(len(cameras)),
         noise_px=np.sqrt(usual),
         rays=rays,

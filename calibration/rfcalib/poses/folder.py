@@ -32,21 +32,11 @@ def poses_from_folder(
     cache: Path | None = None,
 ) -> Poses:
     """One pose per frame and subject. `fps` is the rate of files that have only a number."""
-    settings, sources = settings or PoseSettings(), folder_sources(folder)
-    if len(sources) < 2:
-        raise InputError(
-            f"{folder} holds one camera, {sources[0].name}; 3D poses need at least two. "
-            "Name the folder that holds them all."
-        )
+    settings, footage = settings or PoseSettings(), folder_footage(folder, cameras, fps)
+    sources = footage.sources
     notes = [note] if (note := pairing_note(sources)) else []
-    if all(source.timing == "numbers" for source in sources):
-        if fps is None:
-            notes.append(f"Times assume {NUMBERED_FPS} frames a second; --fps gives the true rate.")
-        sources = tuple(_at_rate(source, fps or NUMBERED_FPS) for source in sources)
-    elif fps is not None:
-        raise InputError(f"The frames in {folder} have times of their own. Leave out --fps.")
-    matched = match_cameras(cameras, [source.name for source in sources])
-    footage = Footage.of(matched, sources, *_own_ticks(sources))
+    if fps is None and _only_numbered(sources):
+        notes.append(f"Times assume {NUMBERED_FPS} frames a second; --fps gives the true rate.")
     files = fingerprint(
         [(p.name, (s := p.stat()).st_size, s.st_mtime_ns) for one in sources for p in one.paths],
         [source.time_ns for source in sources],
@@ -78,6 +68,27 @@ def convert_folder(
         return poses, write_trc(poses, output)
     poses.save(output)
     return poses, [output]
+
+
+def folder_footage(
+    folder: Path | str, cameras: Sequence[Camera], fps: float | None = None
+) -> Footage:
+    sources = folder_sources(folder)
+    if len(sources) < 2:
+        raise InputError(
+            f"{folder} holds one camera, {sources[0].name}; 3D poses need at least two. "
+            "Name the folder that holds them all."
+        )
+    if fps is not None:
+        if not _only_numbered(sources):
+            raise InputError(f"The frames in {folder} have times of their own. Leave out --fps.")
+        sources = tuple(_at_rate(source, fps) for source in sources)
+    matched = match_cameras(cameras, [source.name for source in sources])
+    return Footage.of(matched, sources, *_own_ticks(sources))
+
+
+def _only_numbered(sources: Sequence[Source]) -> bool:
+    return all(source.timing == "numbers" for source in sources)
 
 
 def _at_rate(source: Source, fps: float) -> Source:

@@ -10,10 +10,11 @@ from rfcalib.poses.intersection import radius_95
 from rfcalib.poses.labels import Poses
 from rfcalib.poses.people import Area, Person
 from rfcalib.poses.priors import refine, refined_covariance
-from rfcalib.poses.residuals import Fault, median_length, persistence
+from rfcalib.poses.residuals import Fault, median_length
 from rfcalib.poses.scene import Scene
 from rfcalib.poses.tracking import LOST_AFTER_S
 from rfcalib.poses.triangulation import Triangulation
+from rfcalib.poses.uncertainty import shared_variance_m2, without_aiming_errors
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.skeleton import KEYPOINTS, L_SHOULDER, NECK, R_SHOULDER
@@ -25,7 +26,6 @@ MAX_ERROR_M = 0.3
 MAX_MEDIAN_MISS_M = 0.06
 _NOTED_DELAY_S = 0.02
 _REMATCH_DELAY_S = 0.05
-_SHARED = 0.9  # the error that views share, over their lasting misses: set on the mannequin
 _RECALIBRATE = (
     "Check that the calibration is this rig's and that the camera names match; if cameras were "
     "moved, record the board again and run `rfcalib cameras`."
@@ -102,7 +102,8 @@ def _labels(scene: Scene, priors: bool, solver: Solver | None) -> tuple[Floats, 
     views = np.zeros(shape, np.uint8)
     if not scene.subjects:
         return position_m, error_m, views
-    result, shared_m2 = scene.result, _shared_covariance(scene)
+    result, aiming_m2 = without_aiming_errors(scene.result)
+    shared_m2 = aiming_m2 + shared_variance_m2(result, scene.footage.period_s)
     if solver is not None:
         pixels, weight, lag = scene.views
         lag = lag + result.delay_frames[:, None]
@@ -113,7 +114,7 @@ def _labels(scene: Scene, priors: bool, solver: Solver | None) -> tuple[Floats, 
         views[span] = result.views[frames]
         position_m[span] = refine(raw_m, covariance_m2, views[span]) if priors else raw_m
         covariance_m2 = refined_covariance(covariance_m2, position_m[span] - raw_m)
-        error_m[span] = radius_95(covariance_m2 + shared_m2)
+        error_m[span] = radius_95(covariance_m2 + shared_m2[:, None, None] * np.eye(3))
     unknown = ~(error_m <= MAX_ERROR_M)
     position_m[unknown], error_m[unknown], views[unknown] = np.nan, np.nan, 0
     shoulders = [R_SHOULDER, L_SHOULDER]
@@ -121,16 +122,6 @@ def _labels(scene: Scene, priors: bool, solver: Solver | None) -> tuple[Floats, 
     error_m[:, :, NECK] = np.linalg.norm(error_m[:, :, shoulders], axis=2) / 2
     views[:, :, NECK] = views[:, :, shoulders].min(axis=2)
     return position_m, error_m, views
-
-
-def _shared_covariance(scene: Scene) -> Floats:
-    """[keypoint, xyz, xyz] of the error that is alike in all views, which no residual shows.
-
-    A detector whose misses last from frame to frame has such an error, of about their size.
-    """
-    lasting = persistence(scene.miss_m, max(1, round(0.2 / scene.footage.period_s)))
-    usual_m = np.nan_to_num([median_length(miss) for miss in np.moveaxis(scene.miss_m, 2, 0)])
-    return _SHARED * lasting * np.square(usual_m)[:, None, None] * np.eye(3)
 
 
 def _head_count(footage: Footage, people: list[Person]) -> Ints:

@@ -1,4 +1,4 @@
-"""What a take's own residuals say about its cameras and its detector."""
+"""What a take's own residuals say about its cameras."""
 
 from dataclasses import dataclass, replace
 
@@ -32,18 +32,6 @@ def median_length(vectors: Floats) -> float:
     """Of those vectors [..., xy] that are known."""
     length = np.linalg.norm(vectors, axis=-1)
     return float(np.nanmedian(length)) if np.isfinite(length).any() else np.nan
-
-
-def persistence(miss_m: Floats, frames_apart: int) -> float:
-    """The share of the misses' variance that is still there some frames later, from 0 to 1."""
-    limit_m = 2 * median_length(miss_m)
-    clipped_m = miss_m.clip(-limit_m, limit_m)
-    now, later = clipped_m[:, :-frames_apart], clipped_m[:, frames_apart:]
-    both = np.isfinite(now + later)
-    if both.sum() < 200:
-        return 0.5  # too short to tell: that of a usual network
-    now, later = now[both].astype(float), later[both].astype(float)
-    return float(np.clip(2 * (now @ later) / (now @ now + later @ later + 1e-30), 0, 1))
 
 
 def displaced_camera(rays: Rays, miss_m: Floats, tick: Ints, period_s: float) -> Fault | None:

@@ -1,9 +1,11 @@
 """From matched 2D keypoints to 3D ones."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from rfcalib.cameras.camera import Camera
 from rfcalib.poses.intersection import intersect, radius_95
@@ -22,7 +24,6 @@ class Triangulation:
     position_m: Floats  # [frame, keypoint, xyz]; NaN without two agreeing views
     covariance_m2: Floats  # [frame, keypoint, xyz, xyz]
     views: Ints  # [frame, keypoint]: cameras that agreed
-    swapped_views: Ints  # [frame, keypoint]: cameras whose left and right were exchanged
     delay_frames: Floats  # [camera]: how much later than stated each one exposed; median 0
     noise_px: Floats  # [keypoint]: per axis, at weight 1
     rays: Rays  # the views at the frames' own times, with left and right put right
@@ -51,15 +52,24 @@ def triangulate(
     """
     pixels = np.asarray(pixels)
     _check(cameras, pixels, weight)
-    filed = rays = Rays.from_pixels(Viewpoints(cameras), pixels, weight)
-    fit = settle_sides(intersect(rays))
-    delay = np.zeros(len(cameras))
-    stated = np.arange(pixels.shape[1]) + (0.0 if lag_frames is None else np.nan_to_num(lag_frames))
-    swapped_views = fit.swapped.sum(axis=0)
-    lagging, delayed = lag_frames is not None and bool(np.any(lag_frames)), False
+    lag = np.broadcast_to(0.0 if lag_frames is None else lag_frames, pixels.shape[:2])
+    # The matrix products are small: waking BLAS's threads for each costs more than it gains.
+    with _libraries().limit(limits=1, user_api="blas"):
+        rays = Rays.from_pixels(Viewpoints(cameras), pixels, weight)
+        return _solve(rays, np.nan_to_num(lag), find_delays)
+
+
+_libraries = functools.cache(ThreadpoolController)
+
+
+def _solve(filed: Rays, stated_lag: Floats, find_delays: bool) -> Triangulation:
+    """Triangulate, move the views to their frames' times along the result, and repeat."""
+    rays, fit = filed, settle_sides(intersect(filed))
+    delay, exposure = np.zeros(len(stated_lag)), np.arange(stated_lag.shape[1]) + stated_lag
+    lagging, delayed = bool(stated_lag.any()), False
     for done in range(_MAX_ROUNDS):
         rays = rays.exchange_sides(fit.swapped)
-        step = np.zeros(len(cameras))
+        step = np.zeros_like(delay)
         if find_delays and (done or not lagging):
             step, significant = remaining_delays(rays, fit)
             delayed |= significant
@@ -67,16 +77,13 @@ def triangulate(
         if np.abs(step).max() < _SETTLED_FRAMES and (done >= 2 or not (lagging or delayed)):
             break
         delay += step
-        rays, lag = to_nearest_frames(filed, stated + delay[:, None])
+        rays, lag = to_nearest_frames(filed, exposure + delay[:, None])
         # A view must be moved by the motion of the side that it really shows.
         moved = without_lag(rays, lag, fit.position_m)
         sides = settle_sides(intersect(moved, start_m=fit.position_m))
-        swapped_views = sides.swapped.sum(axis=0)
         rays = without_lag(rays.exchange_sides(sides.swapped), lag, sides.position_m)
         fit = intersect(rays, noise_px=sides.noise_px, start_m=sides.position_m)
-    return Triangulation(
-        fit.position_m, fit.covariance_m2, fit.views, swapped_views, delay, fit.noise_px, rays
-    )
+    return Triangulation(fit.position_m, fit.covariance_m2, fit.views, delay, fit.noise_px, rays)
 
 
 def _check(cameras: Sequence[Camera], pixels: Floats, weight: Floats | None) -> None:
