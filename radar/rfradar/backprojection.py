@@ -10,12 +10,14 @@ Two things make that cheap without giving up the true paths:
 
 import math
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import as_strided
 
 from rfcore.arrays import Complexes, Floats, Ints
+from rfcore.workers import in_threads
 from rfradar.profile import Profile
 
 _OVERSAMPLING = 1.5
@@ -32,7 +34,11 @@ class _Patch:
     first_bin: int
     basis: Complexes  # [dimension, channel]
     weights: Complexes  # [ring, seat, tap x dimension]; short rings are padded with zeros
-    first_row: int  # of its cells among all the patches'
+    seat: Ints  # [cell] among all the rings' seats
+
+    @property
+    def seats(self) -> int:
+        return math.prod(self.weights.shape[:2])
 
 
 class BackProjection:
@@ -54,16 +60,18 @@ class BackProjection:
         self._table, self._reach = self._interpolation(window)
         self._taps = len(self._table)
 
-        self._patches: list[_Patch] = []
-        self._row = np.zeros(len(depth_m), np.intp)  # of each cell; row 0 holds zeros
-        self._rows = 1
         range_m = np.hypot(depth_m[wanted], across_m[wanted])
         sectors = max(1, round(len(channels[0]) / _SECTOR_CHANNELS))
         sector = ((across_m[wanted] / (range_m + 1e-9) + 1) * sectors / 2).astype(int)
         patch = (np.sqrt(range_m) * _BANDS_PER_ROOT_M).astype(int) * sectors + sector
         order = np.argsort(patch, kind="stable")
-        for cells in np.split(wanted[order], np.flatnonzero(np.diff(patch[order])) + 1):
-            self._row[cells] = self._add_patch(depth_m[cells], across_m[cells])
+        groups = np.split(wanted[order], np.flatnonzero(np.diff(patch[order])) + 1)
+        self._patches = in_threads(lambda at: self._patch(depth_m[at], across_m[at]), groups)
+        # The patches fill consecutive rows of one table, after a row of zeros.
+        *self._first_rows, self._rows = accumulate((p.seats for p in self._patches), initial=1)
+        self._row = np.zeros(len(depth_m), np.intp)
+        for cells, made, first_row in zip(groups, self._patches, self._first_rows, strict=True):
+            self._row[cells] = first_row + made.seat
         first_bin = min(p.first_bin for p in self._patches)
         last_bin = max(p.first_bin + len(p.weights) + self._taps - 1 for p in self._patches)
         self._bins = np.arange(first_bin, last_bin)
@@ -73,14 +81,14 @@ class BackProjection:
         frames, bins = len(signals), self._range_bins(signals)
         rows = np.empty((self._rows, frames), np.complex64)
         rows[0] = 0
-        for patch in self._patches:
+        for patch, first_row in zip(self._patches, self._first_rows, strict=True):
             rings, seats, width = patch.weights.shape
             first = patch.first_bin - self._bins[0]
             reduced = patch.basis @ bins[first : first + rings + self._taps - 1]
             # Neighbouring rings share all their taps but one.
             strides = (reduced[0].nbytes, reduced[0, 0].nbytes, reduced.itemsize)
             taps = as_strided(reduced, (rings, width, frames), strides)
-            place = rows[patch.first_row : patch.first_row + rings * seats]
+            place = rows[first_row : first_row + patch.seats]
             np.matmul(patch.weights, taps, out=place.reshape(rings, seats, frames))
         for first in range(0, len(self._row), _BLOCK_CELLS):
             cells = slice(first, first + _BLOCK_CELLS)
@@ -99,8 +107,7 @@ class BackProjection:
             spectrum.take(self._bins, axis=0, out=place, mode="wrap")
         return np.ascontiguousarray(bins.transpose(1, 2, 0))
 
-    def _add_patch(self, depth_m: Floats, across_m: Floats) -> Ints:
-        """Add these cells, and return their rows."""
+    def _patch(self, depth_m: Floats, across_m: Floats) -> _Patch:
         ring, weights = self._cell_weights(depth_m, across_m)
         flat = weights.reshape(-1, weights.shape[-1])
         energy, vectors = np.linalg.eigh(flat.conj().T @ flat)
@@ -113,10 +120,7 @@ class BackProjection:
         seat[order] = np.arange(len(ring)) - np.repeat(np.cumsum(counts) - counts, counts)
         seated = np.zeros((len(counts), counts.max(), reduced.shape[1]), np.complex64)
         seated[ring, seat] = reduced
-        patch = _Patch(first_bin, basis.conj().T.copy(), seated, self._rows)
-        self._patches.append(patch)
-        self._rows += len(counts) * int(counts.max())
-        return patch.first_row + ring * counts.max() + seat
+        return _Patch(first_bin, basis.conj().T.copy(), seated, ring * counts.max() + seat)
 
     def _cell_weights(self, depth_m: Floats, across_m: Floats) -> tuple[Ints, Complexes]:
         """Each cell's first bin [cell], and its weights [cell, tap, channel] from there on."""

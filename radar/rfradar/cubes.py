@@ -75,7 +75,7 @@ def range_doppler(frame: Complexes | Ints, out: Floats, *, remove_static: bool =
         else:
             signals[...] = frame[:, chirp]
         if remove_static:
-            signals -= np.tensordot(hann(loops).astype(np.float32), signals, axes=1)
+            signals -= signals.mean(axis=0)
         parts *= _window(loops, samples)
         spectrum = _transform(signals, bins)
         if out.ndim == 3 or total is None:

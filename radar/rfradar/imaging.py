@@ -116,7 +116,8 @@ class Imager:
         if frames.ndim == 4:
             return self(frames[None], loop)[0]
         out = np.empty((len(frames), *self.shape), np.complex64)
-        size = min(self.batch, math.ceil(len(frames) / cores())) or 1
+        rounds = math.ceil(len(frames) / (self.batch * cores())) or 1
+        size = math.ceil(len(frames) / (rounds * cores())) or 1
 
         def work(first: int) -> None:
             chosen = slice(first, first + size)

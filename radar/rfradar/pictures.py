@@ -39,9 +39,7 @@ class Panel:
     @property
     def scale_db(self) -> tuple[float, float]:
         top = float(np.nanmax(self.level_db))
-        return min(
-            max(top - self.span_db, float(np.nanquantile(self.level_db, 0.05))), top - 1
-        ), top
+        return min(max(top - self.span_db, float(np.nanquantile(self.level_db, 0.2))), top - 1), top
 
 
 class Timeline:

@@ -172,7 +172,7 @@ def _long_capture(folder: Path, config: Path, seconds: int, source: Path | None 
 
 @benchmark
 def recordings(scratch: Path) -> Iterator[Figure]:
-    """Both commands as typed, start-up and pictures included; the files are in the page cache."""
+    """Both commands as typed, start-up included; the files are in the page cache."""
     import rfradar
 
     def process(capture: Path, ghz: int) -> tuple[float, float]:
