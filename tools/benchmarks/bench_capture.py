@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from tools.benchmarks.harness import Figure, benchmark, long_benchmark
 
@@ -98,7 +99,7 @@ def _load(scratch: Path, profile: str, seconds: float, label: str) -> Iterator[F
     memory_mb = []  # [sample, node]
 
     @contextmanager
-    def weigh(running):  # noqa: ANN001, ANN202
+    def weigh(running: Any) -> Iterator[None]:
         nodes = [psutil.Process(daemon.process.pid) for daemon in daemons.values()]
         while not running.over.wait(seconds / 20) and running.elapsed_s < seconds * 0.95:
             families = [[node, *node.children()] for node in nodes]
@@ -112,9 +113,8 @@ def _load(scratch: Path, profile: str, seconds: float, label: str) -> Iterator[F
     truths = {name: rigs.truth(rendering, name) for name in study.rig.devices}
     lost = sum(t["overrun"] + len(t["time_ns"]) - len(take.streams[n]) for n, t in truths.items())
     lost += sum(outcome.health.streams[name].lost for name in take.cameras)
-    frames, dropped = (
-        sum(map(f, truths.values())) for f in (lambda t: len(t["time_ns"]), lambda t: t["dropped"])
-    )
+    frames = sum(len(truth["time_ns"]) for truth in truths.values())
+    dropped = sum(truth["dropped"] for truth in truths.values())
     beside = f"{frames} frames; the emulated boards dropped {dropped} on purpose"
     yield Figure(f"{case}: frames lost by rfrig", float(lost), "frames", at_most=0, beside=beside)
     memory = np.array(memory_mb)
@@ -149,7 +149,7 @@ def takes_in_a_row(scratch: Path, takes: int = 20) -> Iterator[Figure]:
     )
 
 
-@benchmark
+@long_benchmark
 def kills(scratch: Path, rounds: int = 10, lanes: int = 5) -> Iterator[Figure]:
     """`kill -9` of a node with a camera and a cascade, or of the coordinator, then `recover`."""
     with ThreadPoolExecutor(lanes) as pool:
@@ -198,7 +198,7 @@ def _kill_lane(folder: Path, seed: int, rounds: int) -> list[float | None]:
     return losses
 
 
-def _loss_s(study, folder: Path, killed_ns: int) -> float | None:  # noqa: ANN001
+def _loss_s(study: Any, folder: Path, killed_ns: int) -> float | None:
     from rfcapture import Take
     from rfcapture.manifest import read_manifest
     from rfcore.errors import InputError
