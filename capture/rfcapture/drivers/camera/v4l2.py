@@ -62,10 +62,10 @@ class V4l2Camera(Camera):
         listed = "; ".join(map(_described, matching or cameras)) or "none"
         if matching:
             raise RigError(f"Several cameras are '{wanted}': {listed}. Set `device` to a port.")
-        found = f"No camera has the serial number or port '{wanted}'" if wanted else "No `device`"
+        found = f"No camera is '{wanted}'" if wanted else "It has no `device` in rig.toml"
         raise RigError(
-            f"{found}. Plugged in: {listed}. Check its cable, or set `device` in rig.toml to one "
-            "of these serial numbers or ports."
+            f"{found}. Plugged in: {listed}. Check its cable, and set `device` to its serial "
+            "number or port."
         )
 
     def _lock(self, path: str) -> dict[str, Any]:

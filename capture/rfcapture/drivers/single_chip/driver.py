@@ -13,7 +13,7 @@ from rfcapture.drivers.interface import Device, Driver, Readiness, Step
 from rfcapture.drivers.single_chip.assembly import Assembly
 from rfcapture.drivers.single_chip.card import BYTES_PER_S, USABLE_SHARE, Card, Code, Link
 from rfcapture.drivers.single_chip.receiver import Receiver
-from rfcapture.drivers.single_chip.uart import CommandPort, setup_commands
+from rfcapture.drivers.single_chip.uart import CommandPort, serial_ports, setup_commands
 from rfcapture.drivers.steps import try_steps
 from rfcapture.streamfiles import StreamWriter, read_frames
 from rfcore.errors import RigError
@@ -117,19 +117,17 @@ class SingleChipDriver(Driver):
 
     def _connect(self) -> str:
         config = self.config
-        try:
-            card, host = IPv4Address(config.address), IPv4Address(config.host_address)
-        except ValueError:
+        if not (config.uart and _is_ipv4(config.address) and _is_ipv4(config.host_address)):
             raise RigError(
-                "It needs `address` and `host_address` in rig.toml. A new DCA1000 is "
-                "192.168.33.180 and sends to 192.168.33.30."
-            ) from None
-        link = Link(str(card), str(host), config.command_port, config.data_port)
+                "It needs `address`, `host_address` and `uart` in rig.toml. A new DCA1000 is "
+                f"192.168.33.180 and sends to 192.168.33.30. Serial ports here: {serial_ports()}."
+            )
+        link = Link(config.address, config.host_address, config.command_port, config.data_port)
         self._uart = self._held.enter_context(closing(CommandPort(config.uart)))
         self._card = self._held.enter_context(closing(Card(link)))
         self._receiver = self._held.enter_context(closing(Receiver(link, self.profile.bytes_per_s)))
         self._socket_bytes = self._receiver.socket_bytes
-        return f"{config.uart}, and a socket buffer of {self._socket_bytes:,} bytes on {host}"
+        return f"{config.uart}, and a socket buffer of {self._socket_bytes:,} bytes"
 
     def _configure(self) -> str:
         commands = setup_commands(self.device.config_text)
@@ -185,3 +183,10 @@ class SingleChipDriver(Driver):
             if missing and time.monotonic_ns() < stamp_ns + _REORDER_NS:
                 return
             stream.add_frame(self.device.clock.from_monotonic(stamp_ns), frame, missing)
+
+
+def _is_ipv4(text: str) -> bool:
+    try:
+        return bool(IPv4Address(text))
+    except ValueError:
+        return False

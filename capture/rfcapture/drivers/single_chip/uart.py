@@ -24,12 +24,14 @@ def setup_commands(cfg: str) -> list[str]:
     return [*commands, _STREAM_ADC]  # TI's Visualizer exports its files with this switched off
 
 
+def serial_ports() -> str:
+    """By names that last from one boot to the next."""
+    return ", ".join(map(str, sorted(Path("/dev/serial/by-id").glob("*")))) or "none"
+
+
 class CommandPort:
     def __init__(self, path: str, timeout_s: float = 5) -> None:
         self.path = path
-        if not path:
-            ports = ", ".join(map(str, sorted(Path("/dev/serial/by-id").glob("*")))) or "none"
-            raise RigError(f"It has no `uart` in rig.toml. Serial ports on its node: {ports}.")
         try:
             self._serial = serial.Serial(path, 115_200, timeout=timeout_s, exclusive=True)
         except serial.SerialException as error:
