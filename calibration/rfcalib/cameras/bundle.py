@@ -139,8 +139,9 @@ class Projection:
         """By the noise and jitter of `scales`, so that two estimates can be compared."""
         scale2 = (_CAUCHY_SIGMAS * scales.noise_px[self.views.camera, None]) ** 2
         unlikely = (prior.weight * (self.estimate.terms - prior.mean) ** 2).sum()
-        if (jitter_s := scales.estimate.jitter_s) is not None:
-            unlikely += ((self.estimate.delay_s / jitter_s[self.views.camera]) ** 2).sum()
+        delay_s, jitter_s = self.estimate.delay_s, scales.estimate.jitter_s
+        if delay_s is not None and jitter_s is not None:
+            unlikely += ((delay_s / jitter_s[self.views.camera]) ** 2).sum()
         return float(_CAUCHY_SIGMAS**2 * np.log1p(self.error2 / scale2).sum() + unlikely)
 
     def view_systems(self) -> Floats:
@@ -177,7 +178,8 @@ class Projection:
 
 def _sum_at(shape: tuple[int, int], row: Ints, column: Ints | int, values: Floats) -> Floats:
     index = np.broadcast_to(row * shape[1] + column, values.shape)
-    return np.bincount(index.ravel(), values.ravel(), shape[0] * shape[1]).reshape(shape)
+    sums = np.bincount(index.ravel(), values.ravel(), shape[0] * shape[1])
+    return np.asarray(sums, float).reshape(shape)
 
 
 class NormalEquations:

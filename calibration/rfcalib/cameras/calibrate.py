@@ -51,7 +51,9 @@ def calibrate_rig(
             "The board was not seen lying on the floor, so up is guessed from how the cameras "
             "are held and the origin is arbitrary. Distances are not affected."
         )
-    return CameraCalibration(solution.cameras, "", tuple(report), tuple(notes), world)
+    return CameraCalibration(
+        solution.cameras, "", tuple(report), tuple(notes), world, board=str(board)
+    )
 
 
 def calibrate_lenses(
@@ -64,7 +66,9 @@ def calibrate_lenses(
         cameras.append(lens.camera)
         report += (own := _checked(solution))
         notes += _camera_notes(solution, own)
-    return CameraCalibration(tuple(cameras), "", tuple(report), tuple(notes), "none")
+    return CameraCalibration(
+        tuple(cameras), "", tuple(report), tuple(notes), "none", board=str(board)
+    )
 
 
 def update_rig(
@@ -119,7 +123,9 @@ def update_rig(
     if unseen := [camera.name for key, camera in before.items() if key not in solved]:
         notes.append(f"Kept unchecked, as they saw too little of the board: {', '.join(unseen)}.")
     cameras = sorted((before | solved).values(), key=lambda camera: natural_order(camera.name))
-    return CameraCalibration(tuple(cameras), "", tuple(report), tuple(notes), "previous")
+    return CameraCalibration(
+        tuple(cameras), "", tuple(report), tuple(notes), "previous", board=str(board)
+    )
 
 
 def _by_key(cameras: Sequence[Camera]) -> dict[str, Camera]:

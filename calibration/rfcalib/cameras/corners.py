@@ -169,7 +169,7 @@ def _fit_layout(layout: Floats, quads: Floats, ids: Ints) -> tuple[Floats, Float
         homography, fit = cv2.findHomography(on_board, seen, cv2.RANSAC, tolerance_px, maxIters=100)
         if homography is not None:
             whole = fit.reshape(-1, 4).all(axis=1).repeat(4)
-            return homography, on_board[whole], seen[whole]
+            return homography.astype(float), on_board[whole], seen[whole]
     return np.eye(3), on_board[:0], seen[:0]
 
 

@@ -120,7 +120,7 @@ def _camera(path: Path, table: Table, lenses_only: bool) -> Camera:
             np.linalg.det(rotation) < 0
         ):
             raise InputError(f"{path}: `rotation` of camera {name} is not a rotation matrix.")
-        pose = Rigid(rotation, numbers("translation", 3))
+        pose = Rigid(rotation.astype(float), numbers("translation", 3))
     distortions = numbers("distortions", 4, 5, 8, 12, 14)
     return Camera(name, (width, height), matrix, distortions, fisheye, pose)
 

@@ -56,7 +56,6 @@ def calibrate_folder(
         fingerprint=fingerprint([(c.name, c.matrix, c.centre_m) for c in calibration.cameras]),
         notes=(*calibration.notes, *notes),
         source=folder.resolve().name,
-        board=str(board),
     )
 
 

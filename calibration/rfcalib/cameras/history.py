@@ -1,7 +1,8 @@
-"""A study's board takes in order, and what the calibration from each rests on."""
+"""A study's calibrations in order, and what each rests on."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -20,14 +21,25 @@ LENSES_FILE = "lenses.toml"
 
 
 @dataclass(frozen=True)
-class BoardTake:
-    """It is stored with its calibration, which so outlives the take's move to another disk."""
+class Basis:
+    """A take that a calibration comes from.
+
+    It is stored with that calibration, which so outlives the take's move to another disk.
+    """
 
     id: str
     scene: str
     recorded_ns: int
     close_up: bool
     fingerprint: str
+    moved: Sequence[str] = ()  # of an ordinary take: the cameras that are placed again from it
+
+    @classmethod
+    def of(cls, take: Take, moved: Sequence[str] = ()) -> Basis:
+        close_up = take.is_board and name_key(CLOSE_UP_TAG) in map(name_key, take.tags)
+        trim_ns = take.correction.start_ns, take.correction.end_ns
+        key = fingerprint(take.id, take.fingerprint, trim_ns, close_up, moved)
+        return cls(take.id, take.scene, take.recorded_ns, close_up, key, moved)
 
     def calibration_path(self, study: Study) -> Path:
         return _calibration_path(study, self.id)
@@ -35,8 +47,8 @@ class BoardTake:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    take: BoardTake
-    close_ups: list[BoardTake]
+    take: Basis
+    close_ups: list[Basis]
     lenses_sha256: str
     before: Step | None
 
@@ -49,12 +61,13 @@ class Step:
 
 
 def steps(study: Study) -> list[Step]:
-    """One for each board take that is no close-up. A build asks for every take, so it is cached."""
+    """One for each calibration, in order. A build asks for every take, so it is cached."""
     watched = [
         study.root / TABLE_FILE,
         study.calibration_dir / LENSES_FILE,
         study.recordings_dir / NUMBERS_FILE,
         *study.recordings_dir.glob("[!.]*"),
+        *study.calibration_dir.glob("cameras/*"),
     ]
     states = [path.stat() for path in watched if path.exists()]
     found, unfinished = _steps(study, tuple((s.st_ino, s.st_size, s.st_mtime_ns) for s in states))
@@ -64,7 +77,7 @@ def steps(study: Study) -> list[Step]:
 
 
 def step_for(study: Study, take: Take) -> Step:
-    """The last board take before `take`, unless only the next one is of its scene."""
+    """The last calibration before `take`, unless only the next one is of its scene."""
     every = steps(study)
     earlier = [step for step in every if step.take.recorded_ns <= take.recorded_ns][-1:]
     nearest = earlier + [step for step in every if step.take.recorded_ns > take.recorded_ns][:1]
@@ -78,8 +91,11 @@ def _steps(study: Study, _state: object) -> tuple[list[Step], bool]:
     lenses_sha256 = file_sha256(lenses) if lenses.is_file() else ""
     ordinary_ns = [take.recorded_ns for take in catalog.everything if not take.is_board]
     found: list[Step] = []
-    close_ups: list[BoardTake] = []
-    for take in _board_takes(study, catalog):
+    close_ups: list[Basis] = []
+    for take in _bases(study, catalog):
+        if take.moved:
+            found += [Step(take, [], "", last) for last in found[-1:]]
+            continue
         if not take.close_up:
             found.append(Step(take, list(close_ups), lenses_sha256, found[-1] if found else None))
             continue
@@ -98,19 +114,16 @@ def _steps(study: Study, _state: object) -> tuple[list[Step], bool]:
     return found, any(take.is_board for take in catalog.pending)
 
 
-def _board_takes(study: Study, catalog: Catalog) -> list[BoardTake]:
-    """Unfetched ones count too: the takes after them must not fall back to an older one."""
-    takes = []
-    for take in (*catalog.takes, *catalog.pending):
-        if take.is_board:
-            close_up = name_key(CLOSE_UP_TAG) in map(name_key, take.tags)
-            trim_ns = take.correction.start_ns, take.correction.end_ns
-            key = fingerprint(take.id, take.fingerprint, trim_ns, close_up)
-            takes.append(BoardTake(take.id, take.scene, take.recorded_ns, close_up, key))
-    for name in (*catalog.absent, *catalog.damaged):
-        with suppress(InputError, KeyError, TypeError):  # most were never board takes
-            takes.append(BoardTake(**read_toml(_calibration_path(study, name))["metadata"]["take"]))
-    return sorted(takes, key=lambda take: (take.recorded_ns, take.id))
+def _bases(study: Study, catalog: Catalog) -> list[Basis]:
+    # Unfetched board takes count: the takes after them must not fall back to an older one.
+    bases = [Basis.of(take) for take in (*catalog.takes, *catalog.pending) if take.is_board]
+    ordinary = {take.id: take for take in catalog.takes if not take.is_board}
+    for name in (*ordinary, *catalog.absent, *catalog.damaged):
+        if (path := _calibration_path(study, name)).is_file():
+            with suppress(InputError, KeyError, TypeError):
+                stored = Basis(**read_toml(path)["metadata"]["take"])
+                bases.append(Basis.of(ordinary[name], stored.moved) if name in ordinary else stored)
+    return sorted(bases, key=lambda basis: (basis.recorded_ns, basis.id))
 
 
 def _calibration_path(study: Study, take_id: str) -> Path:

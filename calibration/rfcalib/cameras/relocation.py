@@ -105,7 +105,7 @@ def relocate_camera(camera: Camera, points_m: Floats, pixels: Floats) -> Relocat
     )  # fmt: skip
     misfit_rad = sigma_m = np.inf
     if found:
-        pose = Rigid(cv2.Rodrigues(turn)[0], shift.ravel())
+        pose = Rigid(rotation_matrices(turn.ravel().astype(float)), shift.ravel().astype(float))
         pose, misfit_rad, sigma_m = _refined(pose, points_m, rays)
     if not misfit_rad < _MAX_MISFIT_RAD:
         raise InputError(

@@ -50,7 +50,7 @@ def _refine(image: Image, guess_px: Floats, axes_px: Floats) -> tuple[Floats, Fl
     corners = guess_px.copy()
     for _ in range(8):
         where = offsets + corners[:, None].astype(np.float32)
-        values = cv2.remap(smooth, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        values = cv2.remap(smooth, where, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         values = values.reshape(len(corners), len(probes), -1)
         odd = (values - values[..., ::-1])[..., :_HALF]
         asymmetry, slope = odd[:, 0], odd[:, 1::2] - odd[:, 2::2]

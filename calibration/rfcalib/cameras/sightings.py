@@ -76,7 +76,8 @@ def chosen_frames(sources: Sequence[Source], span_ns: tuple[int, int] | None) ->
     end = max(int(source.time_ns[-1]) for source in sources)
     if span_ns:
         start, end = max(start, span_ns[0]), min(end, span_ns[1])
-    chosen, ticks = [], []
+    chosen: list[Ints] = []
+    ticks = []
     for source in sources:
         frames = np.flatnonzero((source.time_ns >= start) & (source.time_ns <= end))
         position = (source.time_ns[frames] - start) / TICK_NS

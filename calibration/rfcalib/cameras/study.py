@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +16,11 @@ from rfcalib.cameras import history
 from rfcalib.cameras.board import Board
 from rfcalib.cameras.calibration import CameraCalibration
 from rfcalib.cameras.files import load_cameras
-from rfcalib.cameras.history import BoardTake, Step
+from rfcalib.cameras.history import Basis, Step
 from rfcalib.cameras.sightings import Sightings, find_board
 from rfcalib.sources import take_sources
 from rfcapture import Study, Take
+from rfcapture.names import same_name
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 
@@ -30,7 +33,7 @@ def ensure_cameras(study: Study, take: Take) -> CameraCalibration:
     step = history.step_for(study, take)
     calibration = _ensure(study, step)
     if step.take.recorded_ns > take.recorded_ns:
-        return calibration.noted(f"{take.id} uses the later board take {step.take.id}.")
+        return calibration.noted(f"{take.id} uses the later calibration from {step.take.id}.")
     return calibration
 
 
@@ -52,36 +55,58 @@ def calibrate_study(study: Study) -> CameraCalibration:
     return calibration.noted(*notes)
 
 
+def relocate_in_study(study: Study, take: Take, names: Sequence[str]) -> CameraCalibration:
+    """Place moved cameras from the person in an ordinary take. It holds from that take on."""
+    earlier = [step for step in history.steps(study) if step.take.recorded_ns < take.recorded_ns]
+    if take.is_board or take.correction.exclude or not earlier:
+        raise InputError(
+            f"{take.id} cannot place a camera: that needs a take of a person, after a board take "
+            "and not excluded. For a board take, `rfcalib cameras` needs no options."
+        )
+    moved = sorted({same_name(name, take.cameras) for name in names})
+    calibration = _ensure(study, Step(Basis.of(take, moved), [], "", earlier[-1]))
+    calibrate_study(study)
+    return calibration
+
+
 def _ensure(study: Study, step: Step) -> CameraCalibration:
-    def calibrate(sightings: list[Sightings], board: Board) -> CameraCalibration:
-        from rfcalib.cameras.calibrate import calibrate_rig, update_rig
+    method = _from_walk if step.take.moved else _from_board
+    return _stored(study, step.take, step.fingerprint, partial(method, study, step))
 
-        path = study.calibration_dir / history.LENSES_FILE
-        lenses = list(load_cameras(path, lenses_only=True)) if step.lenses_sha256 else []
-        for take in step.close_ups:
-            key = fingerprint(history.METHOD, take.fingerprint)
-            lenses += _stored(study, take, key, _calibrate_close_up).cameras
+
+def _from_walk(study: Study, step: Step, take: Take) -> CameraCalibration:
+    from rfcalib.cameras.walk import relocate_by_walk
+
+    assert step.before is not None
+    return relocate_by_walk(take, _ensure(study, step.before).cameras, step.take.moved)
+
+
+def _from_board(study: Study, step: Step, take: Take) -> CameraCalibration:
+    from rfcalib.cameras.calibrate import calibrate_rig, update_rig
+
+    path = study.calibration_dir / history.LENSES_FILE
+    lenses = list(load_cameras(path, lenses_only=True)) if step.lenses_sha256 else []
+    for close_up in step.close_ups:
+        key = fingerprint(history.METHOD, close_up.fingerprint)
+        lenses += _stored(study, close_up, key, _from_close_up).cameras
+    sightings, board = _sightings(take)
+    try:
+        calibration = calibrate_rig(sightings, board, lenses=lenses, need_floor=True)
+    except InputError as error:
+        if (previous := _last_good(study, step.before)) is None:
+            raise
         try:
-            calibration = calibrate_rig(sightings, board, lenses=lenses, need_floor=True)
-        except InputError as error:
-            if (previous := _last_good(study, step.before)) is None:
-                raise
-            try:
-                calibration = update_rig(sightings, board, previous.cameras, lenses=lenses)
-            except InputError as second:
-                reason = "" if str(second) == str(error) else f" {second}"
-                raise InputError(
-                    f"{error}\nNor can it update {previous.source}.{reason}"
-                ) from error
-            return calibration.noted(
-                f"This take updates {previous.source} and keeps its origin, as it is no whole "
-                f"calibration. {str(error).partition('.')[0]}."
-            )
-        if step.before:
-            return calibration.noted("The origin is new: tape the radars from the board again.")
-        return calibration
-
-    return _stored(study, step.take, step.fingerprint, calibrate)
+            calibration = update_rig(sightings, board, previous.cameras, lenses=lenses)
+        except InputError as second:
+            reason = "" if str(second) == str(error) else f" {second}"
+            raise InputError(f"{error}\nNor can it update {previous.source}.{reason}") from error
+        return calibration.noted(
+            f"This take updates {previous.source} and keeps its origin, as it is no whole "
+            f"calibration. {re.split('[.:]', str(error))[0]}."
+        )
+    if step.before:
+        return calibration.noted("The origin is new: tape the radars from the board again.")
+    return calibration
 
 
 def _last_good(study: Study, step: Step | None) -> CameraCalibration | None:
@@ -92,9 +117,10 @@ def _last_good(study: Study, step: Step | None) -> CameraCalibration | None:
     return None
 
 
-def _calibrate_close_up(sightings: list[Sightings], board: Board) -> CameraCalibration:
+def _from_close_up(take: Take) -> CameraCalibration:
     from rfcalib.cameras.calibrate import calibrate_lenses
 
+    sightings, board = _sightings(take)
     best = max(sightings, key=lambda seen: seen.coverage)
     if best.coverage < CLOSE_UP_COVERAGE:
         raise InputError(
@@ -116,9 +142,9 @@ def _sightings(take: Take) -> tuple[list[Sightings], Board]:
 
 def _stored(
     study: Study,
-    take: BoardTake,
+    take: Basis,
     key: str,
-    calibrate: Callable[[list[Sightings], Board], CameraCalibration],
+    calibrate: Callable[[Take], CameraCalibration],
 ) -> CameraCalibration:
     """The take's calibration from its file, made first unless that has the fingerprint `key`."""
     path = take.calibration_path(study)
@@ -129,14 +155,14 @@ def _stored(
         if calibration := _current(path, key):  # another process has just made it
             return calibration
         try:
-            sightings, board = _sightings(study.take(take.id))
-            calibration = calibrate(sightings, board)
+            calibration = calibrate(study.take(take.id))
         except InputError as error:
-            raise InputError(
-                f"The board take {take.id} cannot be used. {error}\n"
-                "To go on without it, mark it as excluded in takes.csv."
-            ) from error
-        calibration = replace(calibration, fingerprint=key, source=take.id, board=str(board))
+            way_out = "To go on without it, mark it as excluded in takes.csv."
+            if take.moved:
+                way_out = f"To undo its relocation, delete {path}." if path.exists() else ""
+            message = f"{take.id} cannot calibrate the cameras. {error}\n{way_out}"
+            raise InputError(message.strip()) from error
+        calibration = replace(calibration, fingerprint=key, source=take.id)
         calibration.save(path, take=asdict(take))
     return CameraCalibration.load(path)  # so that every caller has the very same numbers
 

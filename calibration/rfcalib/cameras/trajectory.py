@@ -39,8 +39,8 @@ class Timeline:
         before = np.searchsorted(nodes, time_s, side="right") - 1
         if not moving:
             return cls(np.array(nodes), np.column_stack([before, before + 1]), 1)
-        run = np.searchsorted(bounds, before, side="right")
-        return cls(np.array(nodes), np.array(bounds)[run[:, None] + [-1, 0]], _CUBIC)
+        end = np.searchsorted(bounds, before, side="right")
+        return cls(np.array(nodes), np.array(bounds)[end[:, None] + [-1, 0]], _CUBIC)
 
     def weights(self, time_s: Floats) -> tuple[Ints, Floats]:
         """Each view's first node [view] and its Lagrange weights [view, order]."""

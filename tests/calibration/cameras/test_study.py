@@ -15,7 +15,8 @@ from rfcore.errors import InputError
 from rfcore.rigid import Rigid
 from rfrig.sim import board, footage
 from rfrig.sim.lens import Lens
-from tests.calibration.cameras.scenes import error_m, moved, ring
+from rfrig.sim.people import Body, walker
+from tests.calibration.cameras.scenes import error_m, moved, project, ring
 
 CAMERAS = ring(9)[:3]
 PAPER = board.Print.charuco(6, 4, 0.2, 0.15, "4X4_50")
@@ -29,13 +30,14 @@ def swayed(time_s):
     return Rigid(turn.as_matrix(), held * ([0.3, -0.3, 1.1] + wave[3:] * [0.8, 0.8, 0.4]))
 
 
-def record(study, scene, cameras=CAMERAS[:1], seconds=0.1, path=swayed, **labels):
+def record(study, scene, cameras=CAMERAS[:1], seconds=0.1, path=swayed, people=(), **labels):
     origin_ns = 10**18 + 10**11 * len(study.take_folders())
     with new_take(study, scene, **labels) as draft:
         for index, camera in enumerate(cameras):
             time_s, lens = (np.arange(round(10 * seconds)) + index / 3) / 10, Lens(camera)
             stream = draft.stream(camera.name, "camera", payload="video.mkv", period_ns=10**8)
             frames = (board.draw(lens, PAPER, path(moment_s)) for moment_s in time_s)
+            frames = footage.of_people(camera, people, time_s) if people else frames
             footage.write_video(stream.folder / "video.mkv", frames, camera.size, 10)
             stream.set_frames(origin_ns + (time_s * 1e9).astype(np.int64), np.arange(len(time_s)))
             stream.mark_stopped()
@@ -90,6 +92,30 @@ def test_a_close_up_supplies_that_cameras_lens(study):
     assert calibration.cameras[1].focal_px == pytest.approx(CAMERAS[1].focal_px, rel=0.002)
 
 
+def test_a_walking_person_relocates_a_camera_from_that_take_on(run, tmp_path):
+    study, cameras = create_study(tmp_path, simulated=True, cameras=5), ring(5)
+    board_take = record(study, "lab1", board=True)
+    step = step_for(study, board_take)
+    known = rfcalib.CameraCalibration(tuple(cameras), step.fingerprint, source=board_take.id)
+    known.save(step.take.calibration_path(study))
+    early = record(study, "lab1")
+    now = [*cameras[:4], moved(cameras[4], [0.5, 0.3, -0.5], [6, 8, 0])]
+    person = walker(Body.of("s01"), 6, np.random.default_rng(0), "walk")
+    walk = record(study, "lab1", now, 6, people=[person])
+    late = record(study, "lab1")
+
+    refusal = run("rfcalib cameras --take lab1/3 --relocate cam4", cwd=tmp_path, exit_code=2)
+    assert "Did you mean 'cam04'" in refusal.output
+    result = run("rfcalib cameras --take lab1/3 --relocate CAM04", cwd=tmp_path)
+    assert "cam04 moved by 0." in result.output
+    assert rfcalib.ensure_cameras(study, early).source == board_take.id
+    after = rfcalib.ensure_cameras(study, late)
+    assert after.source == walk.id
+    body_m = person.motion.at(np.arange(6.0))
+    miss_px = np.linalg.norm(after.cameras[4].project(body_m) - project(now[4], body_m), axis=-1)
+    assert np.nanmean(miss_px) < 3
+
+
 def test_a_take_uses_the_last_board_take_unless_only_the_next_is_of_its_scene(study):
     plan = ["a", "a*", "a", "a*", "a", "b", "b*", "b", "c"]  # scenes; a star marks a board take
     takes = [record(study, word[0], board=word.endswith("*")) for word in plan]
@@ -104,7 +130,7 @@ def test_a_take_uses_the_last_board_take_unless_only_the_next_is_of_its_scene(st
 
 def test_a_camera_without_video_is_refused_by_name(study):
     take = record(study, "lab1", CAMERAS[:2], 1.5, board=True)
-    with pytest.raises(InputError, match=r"(?s)lab1/0001 cannot be used.*cam02 never saw"):
+    with pytest.raises(InputError, match=r"(?s)lab1/0001 cannot calibrate.*cam02 never saw"):
         rfcalib.ensure_cameras(study, take)
     assert not list(study.calibration_dir.rglob("*.toml"))
 

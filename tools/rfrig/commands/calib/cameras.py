@@ -29,10 +29,22 @@ from rfrig.commands import common
 @click.option(
     "-o", "--output", type=common.OUTPUT_FILE, help="Default: cameras.toml, or lenses.toml."
 )
+@click.option(
+    "--relocate", metavar="CAMERA", multiple=True, help="Place this moved camera from --take."
+)
+@click.option(
+    "--take", metavar="ID", help="A take of one person, as lab2/0005: no board is needed."
+)
 @common.study_option
 @common.json_option
 def command(
-    folder: Path | None, output: Path | None, study_dir: Path | None, as_json: bool, **options: Any
+    folder: Path | None,
+    output: Path | None,
+    relocate: tuple[str, ...],
+    take: str | None,
+    study_dir: Path | None,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Calibrate the cameras from a waved board.
 
@@ -45,13 +57,18 @@ def command(
 
     if output and output.suffix.lower() != ".toml":
         raise click.BadParameter("a calibration is a .toml file.", param_hint="-o")
+    if bool(relocate) != bool(take) or (take and folder):
+        raise click.UsageError("--relocate and --take go together, in a study.")
     if folder is None:
         import rfcapture
 
         if any(options.values()) or options["fisheye"] is not None:
             raise click.UsageError("These options need a FOLDER; a study's board is in rig.toml.")
         study = rfcapture.Study.find(study_dir)
-        calibration = rfcalib.calibrate_study(study)
+        if take:
+            calibration = rfcalib.relocate_in_study(study, study.take(take), relocate)
+        else:
+            calibration = rfcalib.calibrate_study(study)
         if output:
             calibration.save(output)
         output = output or study.calibration_dir / "cameras.toml"
@@ -70,7 +87,7 @@ def command(
 
 
 def _echo(report: dict[str, Any], output: Path) -> None:
-    click.echo(f"{report['source']}: {report['board']}")
+    click.echo(f"{report['source']}: {report['board'] or 'a person, no board'}")
     common.echo_table(
         ["camera", "views", "RMS px", "coverage", "tilt", "focal length px", "position m"],
         map(_row, report["cameras"]),
