@@ -36,6 +36,7 @@ class SplitRules:
     def over(self, stored: SplitRules) -> SplitRules:
         given = {name: value for name, value in vars(self).items() if value is not None}
         rules: dict[str, Any] = vars(stored) | given
+        rules["by"] = name_key(rules["by"])
         if rules["by"] not in ("auto", *UNITS):
             hint = suggestion(str(rules["by"]), ("auto", *UNITS))
             raise InputError(f"Cannot split by '{rules['by']}'. {hint}")

@@ -154,13 +154,16 @@ def _plan(
         starts = [SplitPlan(rules, None, **tests), SplitPlan(rules)]
     else:
         starts = [SplitPlan(rules)]
+    filled = None  # the last plan with no empty split, should none meet the ratio
     for unit in _units(pool, starts[0]):
         for start in starts:
             plan = _extend(start, pool, unit, shares)
             counts = _counts([_apply(plan, take, MAIN_SPLITS) for take in pool])
-            if _miss(counts, shares) <= TOLERANCE and all(counts[name] for name in shares):
-                return plan
-    return plan
+            if all(counts[name] for name in shares):
+                if _miss(counts, shares) <= TOLERANCE:
+                    return plan
+                filled = plan
+    return filled or plan
 
 
 def _units(pool: Sequence[TakeSamples], plan: SplitPlan) -> list[str]:

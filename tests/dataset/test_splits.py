@@ -89,6 +89,12 @@ def test_as_a_study_grows_no_sample_leaves_the_test_split(tmp_path_factory, reco
         assert again.plan == splits.plan
 
 
+def test_takes_too_short_for_blocks_stay_whole():
+    assert split(study(*"aab", count=20)).notes == [
+        "Keeping each take whole gives 67/33, not 80/20."
+    ]
+
+
 def test_a_study_that_began_with_one_take_ends_up_split_by_subject():
     first = split(study("a"))
     grown = split(study(*"abcde"), first.plan)
