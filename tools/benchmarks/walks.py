@@ -35,10 +35,10 @@ class Walk:
         capture = rfradar.open_capture(self.folder, config=self.profile)
         return find_echoes(capture, self.time_ns, CLOCK_ERROR_NS, self.labels, frames)
 
-    def mapping_errors_m(self, radar: RadarPlacement) -> Floats:
-        """[frame, keypoint]: how far from its true place in the heatmap each keypoint lands."""
+    def mapping_error_m(self, radar: RadarPlacement) -> float:
+        """How far from their true places in the heatmap the keypoints land: root mean square."""
         found_m, true_m = radar.to_heatmap(self.true_m), self.truth.to_heatmap(self.true_m)
-        return np.linalg.norm(found_m - true_m, axis=-1)
+        return float(np.sqrt(((found_m - true_m) ** 2).sum(axis=-1).mean()))
 
     def clock_error_s(self, radar: RadarPlacement) -> float:
         return abs(radar.time_offset_ns - self.truth.time_offset_ns) / 1e9

@@ -82,7 +82,7 @@ def _peaks_s(echoes: Echoes, labels: Labels, unknowns: Floats) -> list[float]:
     spots = Spots.joined(
         Prediction(unknowns, labels.blobs(piece), echoes.resolution).spots for piece in pieces
     )
-    labelled = spots.share.any(axis=1)[index]
+    labelled = spots.share.sum(axis=1)[index] > 0
     usable = overlapping(labelled)
     shifts_s, labelled = SHIFTS_S[usable], labelled[usable]
     evidence = np.stack([spots[frames].evidence(echoes) for frames in index[usable]])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,12 +67,12 @@ class RadarTake:
 
     def fit(self) -> Located:
         """The radar as this take alone places it. Raises `UndeterminedError`."""
-        return self._stored("walk", FIT_FRAMES, lambda *seen: place_radar(*seen, self.taped))
+        return self._stored("walk", FIT_FRAMES, partial(place_radar, taped=self.taped))
 
     def check(self, radar: RadarPlacement) -> Located:
         """`radar` with this take's clock offset. Raises `UndeterminedError`."""
         key = f"check of {fingerprint(radar.to_dict())}"
-        return self._stored(key, CHECK_FRAMES, lambda *seen: check_radar(*seen, radar))
+        return self._stored(key, CHECK_FRAMES, partial(check_radar, radar=radar))
 
     def _stored(self, key: str, frames: int, solve: Callable[[Echoes, Labels], Located]) -> Located:
         if (labels := self.labels) is None:

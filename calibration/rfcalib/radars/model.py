@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from rfcalib.radars.echoes import Echoes, Resolution
 from rfcore.arrays import Bools, Floats, Ints
 
 _RADII_M = np.array([part.radius_m for part in PARTS])
-_PRIORS = {  # name: (mean, standard deviation), in the order of the vector of unknowns
+# Mean and standard deviation, in the order of the vector of unknowns.
+_PRIORS: dict[str, tuple[Any, Any]] = {
     "position_m": (np.zeros(3), 10.0),
     "axis": (np.zeros(3), 1.0),
     "range_bias_m": ([0.0], 0.03),
@@ -97,7 +99,7 @@ class Spots:
         """[frame, point]: whether the point lies on a spot of the body itself."""
         _, beyond, beside = self.at(echoes)
         solid = (self.share > 0) & np.resize(_IS_BODY > 0, self.share.shape[1])
-        return ((beyond**2 + beside**2 < 3**2) & solid[:, None]).any(axis=2)
+        return np.where(solid[:, None], beyond**2 + beside**2, np.inf).min(axis=2) < 3**2
 
 
 class Prediction:

@@ -1,8 +1,8 @@
 """The placement that holds for each take of a study.
 
-A scene's first usable walk places each radar. Every other take is checked against that, so adding
-a take changes none before it. A walk that finds the radar moved places it afresh, for itself and
-for the takes that follow it.
+A scene's first usable walk places each radar. Every other take is checked against that, so once
+a scene has its walk, further takes change nothing. A walk that finds the radar moved places it
+afresh, for itself and for the takes around it that agree.
 """
 
 from __future__ import annotations
@@ -96,7 +96,7 @@ def _resolve(takes: Sequence[RadarTake], index: int) -> Resolved:
         except UndeterminedError as error:
             doubts.append(f"{_origin(walk)}, {error}")
             continue
-        if located.moved_m > _REFIT_M and _places(this):
+        if _worth_refitting(this, located.moved_m):
             doubts.append(f"{_origin(walk)}, its echoes lie {100 * located.moved_m:.0f} cm off")
             continue
         return Resolved(located, walk, tuple(_notes(this.name, located, walk, doubts)))
@@ -140,6 +140,11 @@ def _places(walk: RadarTake) -> bool:
     with suppress(InputError):
         return walk.is_walk and walk.fit() is not None
     return False
+
+
+def _worth_refitting(walk: RadarTake, moved_m: float) -> bool:
+    """A short walk's own placement may be worse than one that is a little off."""
+    return moved_m > _REFIT_M and _places(walk) and moved_m > walk.fit().radar.mapping_error_m
 
 
 def _origin(walk: str | None) -> str:

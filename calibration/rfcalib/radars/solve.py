@@ -25,6 +25,7 @@ _TAPE_CHI2 = 25.0  # of five degrees of freedom
 _NUDGE_M, _NUDGE_RAD = 0.25, np.radians(4)
 _TOLERANCE_M = 0.08  # a sitting or bent body strays nearly this far from the blobs
 _TOLERANCE_S = 0.05
+_MIN_TRUST = 0.1  # below this a fit adds nothing to the stream's own clock
 
 
 class MismatchError(UndeterminedError):
@@ -147,9 +148,11 @@ def _contradiction(found: RadarPlacement, taped: RadarPlacement) -> str:
 def _timed(radar: RadarPlacement, fit: Fit, echoes: Echoes) -> RadarPlacement:
     """`radar` with the fit's clock offset, weighed against the stream's clock where both agree."""
     offset_ns, error_ns = fit.placement.time_offset_ns, fit.placement.time_error_ns
-    claimed_ns = max(1e9 * echoes.clock_error_s, 1e6)
+    claimed_ns = 1e9 * echoes.clock_error_s
     both_ns = np.hypot(error_ns, claimed_ns)
     trust = (claimed_ns / both_ns) ** 2 if abs(offset_ns) < 2 * both_ns else 1.0
+    if trust < _MIN_TRUST:
+        return untimed(radar)
     return replace(
         radar,
         time_offset_ns=round(trust * offset_ns),

@@ -92,7 +92,7 @@ def _echo_study(report: dict[str, Any], as_json: bool) -> None:
         rows = [(id_, name, r) for id_, take in takes.items() for name, r in take["radars"].items()]
         mountings = {(takes[id_]["scene"], name, r["placed_by"]): r for id_, name, r in rows}
         echo_table(
-            ["scene", "radar", "from", "position, m", "floor, height", "axis", "", "in heatmap"],
+            ["scene", "radar", "from", "position, m", "on floor, up", "axis", "tilt", "in heatmap"],
             ([scene, name, *_mounting(r)] for (scene, name, _), r in mountings.items()),
         )
         click.echo()
@@ -122,9 +122,8 @@ def _mounting(radar: dict[str, Any]) -> list[str]:
 
 
 def _checks(radar: dict[str, Any]) -> list[str]:
-    if radar["on_body"] is None:
-        return ["as recorded", "not checked"]
+    offset_ms, error_ms = (round(radar[key] / 1e6) for key in ("time_offset_ns", "time_error_ns"))
     return [
-        f"{round(radar['time_offset_ns'] / 1e6):+d} ±{radar['time_error_ns'] / 1e6:.0f} ms",
-        f"{100 * radar['on_body']:.0f} %",
+        f"{offset_ms:+d} ±{error_ms} ms" if radar["time_error_ns"] else "as recorded",
+        "not checked" if radar["on_body"] is None else f"{100 * radar['on_body']:.0f} %",
     ]
