@@ -8,6 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+import rfradar
 from rfcapture import TakeRequest, fetch_takes, protocol, record_take
 from rfcapture.coordinator import recording
 from rfcore.errors import RigError
@@ -153,3 +154,26 @@ def test_a_device_that_fails_to_arm_calls_the_take_off(rig, monkeypatch):
     with pytest.raises(RigError, match="cam01: no power"):
         record_take(rig.study, TakeRequest("lab1", 1))
     assert rig.study.take_folders() == rig.held("cam00") == rig.held("cam01") == []
+
+
+def test_lost_late_and_repeated_radar_packets(rig):
+    config = rfradar.PROFILES_DIR / "iwr6843isk.cfg"
+    profile = rfradar.load_profile(config)
+    entry = {"node": "cam01", "driver": "dca1000", "config": str(config)}
+    study = edit_rig(rig.study, lambda content: content["radars"].update(chip=entry))
+    sent = np.random.default_rng(0).integers(1, 99, (8, *profile.raw_shape), np.int16)
+    np.save(rig.rendering / "chip.npy", sent)
+    np.save(rig.rendering / "chip.time.npy", np.arange(8) * round(profile.frame_period_s * 1e9))
+    shares = {"lost_packets": 0.002, "late_packets": 0.02, "repeated_packets": 0.02}
+    Faults(**shares, last_packet_s=0.1).save(rig.rendering, "chip")
+    outcome = record_take(study, TakeRequest("lab1", 1.5))
+    chip, health = outcome.take.radars["chip"], outcome.health
+    assert health.verdict != "clean" and health.streams["cam01"].gaps == []
+    intact = (chip.open().raw(slice(None)) == sent[truth(rig.rendering, "chip")["frame"]]).all(
+        axis=(1, 2, 3, 4, 5)
+    )
+    assert np.array_equal(chip.valid, intact) and intact.any() and not intact.all()
+    for time_s in (chip.time_ns[~intact] - outcome.take.start_ns) / 1e9:
+        assert any(
+            gap.start_s - 0.1 <= time_s <= gap.end_s + 0.1 for gap in health.streams["chip"].gaps
+        )

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import select
 import shutil
 import signal
 import subprocess
@@ -88,11 +89,15 @@ def test_keys_mark_activities_under_a_live_table(rig):
     master, terminal = pty.openpty()
     screen = bytearray()
 
+    def shown_since():
+        return os.read(master, 1 << 16) if select.select([master], [], [], 0)[0] else b""
+
     def see(text):
         screen.clear()
-        wait_until(lambda: screen.extend(os.read(master, 1 << 16)) or text in screen)
+        wait_until(lambda: screen.extend(shown_since()) or text in screen)
 
     command = [RFCAPTURE, "record", "--scene", "[b]x", "--activity", "walk", "--activity", "sit"]
+    command += ["--seconds", "90"]
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
     with subprocess.Popen(
         command, cwd=rig.study.root, stdin=terminal, stderr=terminal, env=environment
@@ -109,12 +114,14 @@ def test_keys_mark_activities_under_a_live_table(rig):
     walk, sit = take.activities
     assert (walk.name, sit.name) == ("walk", "sit")
     assert take.start_ns < walk.start_ns < walk.end_ns == sit.start_ns < sit.end_ns == take.end_ns
+    assert take.end_ns - take.start_ns < 80e9
 
 
 def test_ctrl_c_ends_a_take_in_good_order(rig):
-    command = [RFCAPTURE, "record", "--scene", "lab1"]
+    command = [RFCAPTURE, "record", "--scene", "lab1", "--seconds", "90"]
     with subprocess.Popen(command, cwd=rig.study.root, stdin=subprocess.DEVNULL) as process:
         wait_until(lambda: len(list(rig.rendering.parent.glob("hosts/**/frames.bin"))) == 2)
         process.send_signal(signal.SIGINT)
     assert process.returncode == 0
-    assert list(rig.study.takes()[0].cameras) == ["cam00", "cam01"]
+    (take,) = rig.study.takes()
+    assert list(take.cameras) == ["cam00", "cam01"] and take.end_ns - take.start_ns < 80e9

@@ -49,7 +49,9 @@ def test_a_killed_and_rebooted_node_loses_under_half_a_second(run, tmp_path, mon
 
 def test_remote_nodes_record_on_when_the_coordinator_is_killed(run, tmp_path):
     with thread_rig(tmp_path, cameras=1) as rig:
-        with subprocess.Popen([RFCAPTURE, "record", "--scene", "a"], cwd=rig.study.root) as process:
+        with subprocess.Popen(
+            [RFCAPTURE, "record", "--scene", "a", "--seconds", "90"], cwd=rig.study.root
+        ) as process:
             wait_until(lambda: list(tmp_path.glob("hosts/**/frames.bin")))
             process.kill()
         killed_ns = SteadyUnixClock().now_ns()

@@ -61,9 +61,9 @@ def replay_study(
 
 
 def _film(path: Path, size: tuple[int, int], rng: np.random.Generator) -> None:
-    """Twenty frames of noise, at about the 6 bits per pixel and second of a real camera."""
+    """Twenty frames of noise, at 2 bits per pixel and second: 1.8 Mbit/s at 720p."""
     with av.open(str(path), "w") as container:
-        rate = str(max(6 * size[0] * size[1], 100_000))
+        rate = str(max(2 * size[0] * size[1], 100_000))
         options = {"preset": "ultrafast", "tune": "zerolatency", "maxrate": rate, "bufsize": rate}
         stream = container.add_stream("libx264", 10, options)
         stream.width, stream.height = size

@@ -29,7 +29,7 @@ def operate(running: Running) -> Iterator[None]:
     """An `Operator` for a person at a terminal. When piped it prints one line and reads no key."""
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGHUP):  # stop the devices, as on Ctrl-C
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # each stops the devices
                 previous = signal.signal(number, signal.default_int_handler)
                 stack.callback(signal.signal, number, previous)
         if keys := sys.stdin.isatty():
