@@ -103,7 +103,7 @@ class CharucoFinder:
             return None
         steps = _mapped(image_from_board, np.eye(3, 2, -1) * (self.board.marker_m or 0))
         cell_px = np.linalg.svd(steps[1:] - steps[0], compute_uv=False)[1] / (self._bits + 2)
-        zoom = 2.0 if cell_px < _GOOD_CELL_PX else 0.5 if cell_px > 3 * _GOOD_CELL_PX else 1.0
+        zoom = 2.0 if cell_px < _GOOD_CELL_PX else min(1.0, 2 * _GOOD_CELL_PX / float(cell_px))
         quads, ids = _read_markers(self._quick, crop, inverted, zoom)
         return self._from_markers(image, quads + np.array([left, top]), ids, inverted)
 

@@ -27,7 +27,8 @@ def foreign_tables(path: Path) -> list[Table]:
             content = yaml.safe_load(text)
         return list(_kalibr(path, content) if "cam0" in content else _opencv(path, content))
     except (yaml.YAMLError, cv2.error, SystemError) as error:
-        raise InputError(f"{path} is neither valid YAML nor an OpenCV file: {error}") from error
+        cause = error.__cause__ or error
+        raise InputError(f"{path} is neither valid YAML nor an OpenCV file: {cause}") from error
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{path} is not a whole Kalibr or OpenCV calibration ({error!r}). Export it again."

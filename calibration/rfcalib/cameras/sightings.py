@@ -24,6 +24,7 @@ TICK_NS = 100_000_000  # faster cameras add little that is new about a hand-held
 MAX_TICKS = 1800
 _BURST_TICKS = 30
 _FRAMES_PER_SEARCH = 3  # while the board is out of sight
+_FRAMES_PER_THOROUGH_SEARCH = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,7 @@ def _follow(
         corners = None
         if few or misses < 2 or misses % _FRAMES_PER_SEARCH == 0 or source.kind == "images":
             corners = finder.find(image)
-        if corners is None and (few or misses % (4 * _FRAMES_PER_SEARCH) == 6):
+        if corners is None and (few or misses % _FRAMES_PER_THOROUGH_SEARCH == 0):
             corners = finder.find(image, thorough=True)
         misses = misses + 1 if corners is None else 0
         if corners is not None:
