@@ -15,19 +15,18 @@ import numpy as np
 
 from rfcalib.cameras.camera import camera_key, natural_order
 from rfcalib.cameras.video import scan_video, video_reader
+from rfcapture.importing.stamps import read_stamps, stamps_of
+from rfcapture.importing.videos import SUFFIXES as VIDEO_SUFFIXES
 from rfcore.arrays import Image, Ints
 from rfcore.errors import InputError
-from rfcore.tables import read_table
 
 if TYPE_CHECKING:
     from rfcapture import Take
 
-VIDEO_SUFFIXES = {".avi", ".h264", ".m4v", ".mkv", ".mov", ".mp4", ".mpg", ".mts", ".webm"}
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".tif", ".tiff", ".webp"}
 NUMBERED_FPS = 30
 """The rate at which `time_ns` counts files that have only a number."""
 
-_CAMERA_COLUMNS = ("cam_id", "port", "camera")
 
 Timing = Literal["timestamps", "video", "numbers"]
 
@@ -212,29 +211,10 @@ def _on_one_rate(sources: list[Source]) -> list[Source]:
 
 
 def _with_timestamps(sources: list[Source], path: Path) -> list[Source]:
-    """Apply caliscope's table: a row per frame, in any order, with its camera and its seconds."""
-    table = read_table(path, ["frame_time"], _CAMERA_COLUMNS)
-    column = next((name for name in _CAMERA_COLUMNS if name in table.columns), None)
-    if column is None:
-        raise InputError(f"{path} needs a column cam_id or camera beside frame_time.")
-    times: dict[str, list[int]] = defaultdict(list)
-    for row in table.rows:
-        if abs(seconds := row.number("frame_time")) > 9e9:
-            raise row.error(f"frame_time is {seconds}; seconds are needed.")
-        label = row[column]
-        key = str(int(row.number(column))) if re.fullmatch(r"[\d.,]+", label) else camera_key(label)
-        times[key].append(int(seconds * 10**9))
-    stamped = []
+    """Apply a table such as caliscope's: a row for each camera and frame."""
+    table, stamped = read_stamps(path), []
     for source in sources:
-        number = re.search(r"(\d+)\D*$", source.name)
-        time_ns = times.pop(camera_key(source.name), None) or times.pop(
-            str(int(number[1])) if number else "", []
-        )
-        if len(time_ns) != len(source) or len(set(time_ns)) < len(time_ns):
-            raise InputError(
-                f"{path} has {len(time_ns)} rows with {len(set(time_ns))} different times for "
-                f"{source.name}, which has {len(source)} frames. Each frame needs one row; or "
-                "move the file away to pair frames by their own times."
-            )
-        stamped.append(replace(source, time_ns=np.sort(np.array(time_ns)), timing="timestamps"))
+        period_ns = float(np.median(np.diff(source.time_ns))) if len(source) > 1 else 1e8
+        time_ns = stamps_of(path, table, [source.name], len(source), period_ns)
+        stamped.append(replace(source, time_ns=time_ns, timing="timestamps"))
     return stamped

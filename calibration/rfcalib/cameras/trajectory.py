@@ -40,7 +40,7 @@ class Timeline:
         if not moving:
             return cls(np.array(nodes), np.column_stack([before, before + 1]), 1)
         end = np.searchsorted(bounds, before, side="right")
-        return cls(np.array(nodes), np.array(bounds)[end[:, None] + [-1, 0]], _CUBIC)
+        return cls(np.array(nodes), np.array(bounds)[np.column_stack([end - 1, end])], _CUBIC)
 
     def weights(self, time_s: Floats) -> tuple[Ints, Floats]:
         """Each view's first node [view] and its Lagrange weights [view, order]."""

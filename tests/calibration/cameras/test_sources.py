@@ -76,7 +76,7 @@ def test_timestamps_go_by_camera_whatever_the_rows_order(tmp_path):
         [7_250_000_000, 7_500_000_000],
         [1_700_000_000_000_000_001, 1_700_000_000_250_000_000],
     ]
-    table.write_text("cam_id,frame_time\n1,7.5\n10,1\n10,2\n")
+    table.write_text("cam_id,frame_time\n1,7.5\n10,1\n10,1.04\n")
     with pytest.raises(InputError, match=r"1 rows .* cam_1, which has 2 frames"):
         folder_sources(tmp_path)
 
