@@ -163,7 +163,7 @@ def read_trc(path):
 
 
 def left_out_errors(footage, detections):
-    """For each camera in turn: the others' error radii, and its misses [point, xy] of their result."""
+    """For each camera: the others' error radii, and its misses [point, xy] of their result."""
     # Pose2Sim's files list the subject first.
     subject = np.unique(detections.camera * 10**6 + detections.frame, return_index=True)[1]
     for index, camera in enumerate(footage.cameras):

@@ -43,7 +43,7 @@ class Detections:
     def __getitem__(self, index: Any) -> Detections:
         return Detections(*(getattr(self, field.name)[index] for field in fields(self)))
 
-    def save(self, path: Path, **labels: str) -> None:
+    def save(self, path: Path, **labels: str | bool) -> None:
         write_arrays(path, **vars(self), **labels)
 
     @classmethod

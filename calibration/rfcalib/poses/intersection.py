@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rfcalib.poses.medians import median
 from rfcalib.poses.rays import SYMMETRIC, Rays
 from rfcore.arrays import Bools, Floats, Ints
 from rfcore.skeleton import KEYPOINTS, LIMB_BONES, MIRROR
@@ -17,7 +18,8 @@ HALF_WEIGHT_SIGMAS = 4.0
 MIN_NOISE_PX = 0.02
 SWAP_MARGIN = 0.4
 _BLOCK_RAYS = 30_000  # a block's arrays stay in the cache
-_PILOT_FRAMES = 100
+_PILOT_RAYS = 8000
+_PRIOR_RAYS = 200  # the weight of all keypoints' noise in each one's
 _PRIOR_DEGREES = 8.0
 _MAX_PAIRS = 40
 
@@ -43,7 +45,7 @@ def intersect(
     step = max(1, _BLOCK_RAYS // (cameras * max(keypoints, 1)))
     with np.errstate(all="ignore"):
         if noise_px is None:
-            noise_px = _measure_noise(rays[:: max(1, frames // _PILOT_FRAMES)])
+            noise_px = _measure_noise(rays[:: max(1, rays.x.size // _PILOT_RAYS)])
         position_m, covariance = np.empty((3, frames, keypoints)), np.empty((6, frames, keypoints))
         weight, swapped = np.empty_like(rays.x), np.empty(rays.x.shape, bool)
         for first in range(0, frames, step):
@@ -86,12 +88,11 @@ def _measure_noise(rays: Rays) -> Floats:
         usable = fit.rays.seen & (views >= 2) & np.isfinite(variance)
         if not usable.any():
             break
-        pooled = np.median(variance[usable])
-        for keypoint in range(len(noise_px)):
-            own = variance[..., keypoint][usable[..., keypoint]]
-            share = len(own) / (len(own) + 200)
-            blend = share * np.median(own) + (1 - share) * pooled if len(own) else pooled
-            noise_px[keypoint] = max(np.sqrt(blend), MIN_NOISE_PX)
+        variance = np.where(usable, variance, np.nan).reshape(-1, len(noise_px))
+        own, pooled = np.nan_to_num(median(variance)), median(variance.ravel())
+        count = usable.sum(axis=(0, 1))
+        blend = (count * own + _PRIOR_RAYS * pooled) / (count + _PRIOR_RAYS)
+        fit.noise_px = noise_px = np.maximum(np.sqrt(blend), MIN_NOISE_PX).astype(np.float32)
     return noise_px
 
 

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from rfcalib.poses.detections import Detections
 from rfcalib.poses.footage import Footage
@@ -61,19 +62,27 @@ def label_video(
         wanted = replace(footage, time_ns=footage.time_ns[ticks])
         return label_detections(wanted, detections, f"{settings.detector}-full", settings, area)
 
+    def store(detections: Detections, sound: bool) -> None:
+        if cache:
+            detections.save(cache, inputs=inputs, steering=footage.calibration, sound=sound)
+
     if cached := _cached(cache, inputs):
-        if cached[1] == footage.calibration or settings.detector == "mediapipe":
-            return label(cached[0])
+        if cached.steering == footage.calibration or settings.detector == "mediapipe":
+            return label(cached.detections)
         # Crops that another calibration steered serve, unless they may be why a camera disagrees.
         with suppress(InputError):
-            poses = label(cached[0])
-            cameras = poses.details["cameras"].values()
-            if cameras and all(camera["left_out_from_s"] is None for camera in cameras):
+            if cached.sound and _all_agree(poses := label(cached.detections)):
                 return poses
     detections = _detect(footage, settings.detector, effort, models)
-    if cache:
-        detections.save(cache, inputs=inputs, steering=footage.calibration)
-    return label(detections)
+    store(detections, sound=False)
+    poses = label(detections)
+    store(detections, sound=len(poses.person_id) > 0)
+    return poses
+
+
+def _all_agree(poses: Poses) -> bool:
+    cameras = poses.details["cameras"].values()
+    return all(camera["left_out_from_s"] is None for camera in cameras)
 
 
 def _detect(footage: Footage, detector: str, effort: int, models: Path | None) -> Detections:
@@ -84,14 +93,18 @@ def _detect(footage: Footage, detector: str, effort: int, models: Path | None) -
     return detect(footage, load_weights(models), effort)
 
 
-def _cached(path: Path | None, inputs: str) -> tuple[Detections, str] | None:
-    """The detections made from these inputs, and the calibration that steered them."""
-    with suppress(DamagedFileError):
-        if path:
-            with read_arrays(path) as file:
-                made_from, steering = str(file["inputs"]), str(file["steering"])
-            if made_from == inputs:
-                return Detections.load(path), steering
+class _Cached(NamedTuple):
+    detections: Detections
+    steering: str  # the calibration that steered the crops
+    sound: bool  # whether that calibration then gave labels
+
+
+def _cached(path: Path | None, inputs: str) -> _Cached | None:
+    """What the file holds, if it was made from these inputs."""
+    if path is not None:
+        with suppress(DamagedFileError), read_arrays(path) as file:
+            if str(file["inputs"]) == inputs:
+                return _Cached(Detections.load(path), str(file["steering"]), bool(file["sound"]))
     return None
 
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import solveh_banded
 from scipy.ndimage import uniform_filter1d
 
+from rfcalib.poses.medians import median
 from rfcore.arrays import Bools, Floats, Ints
 from rfcore.skeleton import BONES, L_HIP, LIMB_BONES, R_HIP
 
@@ -34,22 +35,15 @@ def refined_covariance(covariance_m2: Floats, moved_m: Floats) -> Floats:
     The usual move is noise that was removed. An unusual one shows that something was amiss.
     """
     outer_m2 = moved_m[..., None] * moved_m[..., None, :]
-    removed = _median(np.einsum("...ii", outer_m2) / np.einsum("...ii", covariance_m2))
+    removed = median(np.einsum("...ii", outer_m2) / np.einsum("...ii", covariance_m2))
     return covariance_m2 * np.clip(1 - 1.5 * removed, 0.4, 1)[:, None, None] + outer_m2 / 4
-
-
-def _median(values: Floats) -> Floats:
-    """Along the first axis, without NaN; NaN where nothing is left."""
-    ordered, count = np.sort(values, axis=0), np.count_nonzero(~np.isnan(values), axis=0)[None]
-    low, high = (np.take_along_axis(ordered, i, axis=0)[0] for i in ((count - 1) // 2, count // 2))
-    return (low + high) / 2
 
 
 def _spikes(position_m: Floats, covariance_m2: Floats, views: Ints) -> Bools:
     """Keypoints on which few views met by chance: they jump away and straight back."""
     step_m = np.linalg.norm(np.diff(position_m, axis=0), axis=-1)
     across_m = np.linalg.norm(position_m[2:] - position_m[:-2], axis=-1)
-    noise_m = np.sqrt(_median(np.einsum("...ii", covariance_m2)))
+    noise_m = np.sqrt(median(np.einsum("...ii", covariance_m2)))
     spikes = np.zeros(views.shape, bool)
     spikes[1:-1] = np.minimum(step_m[1:], step_m[:-1]) > 2 * across_m + 6 * noise_m
     return spikes & (views <= _FEW_VIEWS)
@@ -59,16 +53,14 @@ def _bones(position_m: Floats, bones: Ints) -> tuple[Floats, Floats, Floats]:
     """Each bone's direction [frame, bone, xyz], its excess length [frame, bone], and its length."""
     along_m = position_m[:, bones[:, 1]] - position_m[:, bones[:, 0]]
     length_m = np.linalg.norm(along_m, axis=-1)
-    usual_m = _median(length_m)
+    usual_m = median(length_m)
     return along_m / (length_m[..., None] + 1e-12), length_m - usual_m, usual_m
 
 
 def _dislocated(position_m: Floats, covariance_m2: Floats) -> Bools:
     """The less certain end of each bone whose length is far off."""
     _, excess_m, usual_m = _bones(position_m, _ALL_BONES)
-    frame, bone = np.nonzero(
-        np.abs(excess_m) > 0.1 + 0.15 * usual_m + 3 * _median(np.abs(excess_m))
-    )
+    frame, bone = np.nonzero(np.abs(excess_m) > 0.1 + 0.15 * usual_m + 3 * median(np.abs(excess_m)))
     doubt = np.einsum("...ii", covariance_m2[frame[:, None], _ALL_BONES[bone]])
     dislocated = np.zeros(position_m.shape[:2], bool)
     dislocated[frame, _ALL_BONES[bone, doubt.argmax(axis=1)]] = True
@@ -85,7 +77,7 @@ def _smooth(position_m: Floats, covariance_m2: Floats) -> Floats:
     if not whole.any():
         return position_m
     # A view's error that persists from frame to frame leaves no jerk, and cannot be smoothed away.
-    noise = noise * min(1.0, np.nanquantile(_median(jerk / noise), 0.3) / _MEDIAN_CHI2_3)
+    noise = noise * min(1.0, np.nanquantile(median(jerk / noise), 0.3) / _MEDIAN_CHI2_3)
     excess = np.where(whole, jerk - noise, 0)
     motion = np.maximum(uniform_filter1d(excess, 5, axis=0), uniform_filter1d(excess, 25, axis=0))
     stiffness = whole / (np.maximum(motion, _LEAST_MOTION * noise) + 1e-12)

@@ -8,9 +8,10 @@ from rfcalib.poses.detections import Detections
 from rfcalib.poses.footage import Footage
 from rfcalib.poses.intersection import radius_95
 from rfcalib.poses.labels import Poses
+from rfcalib.poses.medians import median_length
 from rfcalib.poses.people import Area, Person
 from rfcalib.poses.priors import refine, refined_covariance
-from rfcalib.poses.residuals import Fault, median_length
+from rfcalib.poses.residuals import Fault
 from rfcalib.poses.scene import Scene
 from rfcalib.poses.tracking import LOST_AFTER_S
 from rfcalib.poses.triangulation import Triangulation
@@ -23,7 +24,7 @@ Solver = Callable[..., Triangulation]
 """Called like `triangulate`, with cameras, pixels, weight and lag_frames."""
 
 MAX_ERROR_M = 0.3
-MAX_MEDIAN_MISS_M = 0.06
+MAX_DELAY_S = 0.35
 _NOTED_DELAY_S = 0.02
 _REMATCH_DELAY_S = 0.05
 _RECALIBRATE = (
@@ -83,16 +84,22 @@ def _sound_scene(
             if 2 * len(faults) >= cameras:
                 names = ", ".join(footage.cameras[camera].name for camera in sorted(faults))
                 raise InputError(
-                    f"Of {cameras} cameras, {names} disagree with the rest about where the person "
-                    f"is; most need to agree. {_RECALIBRATE}"
+                    f"Too many of the {cameras} cameras disagree about where the person is "
+                    f"({names}); most need to agree. {_RECALIBRATE}"
                 )
-        elif (median_m := median_length(scene.miss_m)) > MAX_MEDIAN_MISS_M:
-            raise InputError(
-                f"The cameras' views of the person miss each other by {1000 * median_m:.0f} mm "
-                f"(median); labels need under {1000 * MAX_MEDIAN_MISS_M:.0f} mm. {_RECALIBRATE}"
-            )
         else:
+            _check_delays(scene)
             return scene
+
+
+def _check_delays(scene: Scene) -> None:
+    """A wrong calibration can pass for a long delay, so none is believed."""
+    if (spread_s := np.ptp(scene.given_delay_s + scene.found_delay_s)) > MAX_DELAY_S:
+        raise InputError(
+            f"The cameras only agree if their frames are taken {1000 * spread_s:.0f} ms apart; up "
+            f"to {1000 * MAX_DELAY_S:.0f} ms is corrected. Cut the videos to a common start. "
+            f"{_RECALIBRATE}"
+        )
 
 
 def _labels(scene: Scene, priors: bool, solver: Solver | None) -> tuple[Floats, Floats, Ints]:
@@ -155,8 +162,8 @@ def _notes(scene: Scene, figures: dict[str, dict[str, float | None]]) -> list[st
         since = f" from {fault.tick * scene.footage.period_s:.1f} s on" if fault.tick else ""
         notes.append(
             f"{scene.footage.cameras[fault.camera].name} is left out{since}: {fault.reason}. It "
-            "was bumped, is blocked or is wrongly calibrated: clear its view, or record the board "
-            "again and run `rfcalib cameras`."
+            "was bumped, is blocked or is wrongly calibrated. In a study, `rfcalib cameras "
+            "--relocate CAMERA --take ID` places a moved camera again."
         )
     delays = [
         f"{name} {1000 * delay_s:+.0f} ms"

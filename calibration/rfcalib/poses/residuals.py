@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rfcalib.poses.intersection import intersect
+from rfcalib.poses.medians import median_length
 from rfcalib.poses.rays import Rays
 from rfcore.arrays import Bools, Floats, Ints
 
 WINDOW_S = 2.0
+MAX_MEDIAN_MISS_M = 0.07
+_OFF = "its view of the person is {:.0f} mm off the other cameras'"
 _MIN_RAYS = 40  # in a window
 _MIN_LOOKS = 10
 _OUTVOTED_FROM = 7  # cameras: among fewer, a wrong one drags the others' residuals along
@@ -26,12 +29,6 @@ def misses_m(rays: Rays, position_m: Floats) -> Floats:
     x, y, nearness = rays.viewpoints.project(np.moveaxis(position_m, -1, 0))
     depth_m = np.where(rays.seen, 1 / nearness, np.nan)
     return np.stack([(rays.x - x) * depth_m, (rays.y - y) * depth_m], axis=-1)
-
-
-def median_length(vectors: Floats) -> float:
-    """Of those vectors [..., xy] that are known."""
-    length = np.linalg.norm(vectors, axis=-1)
-    return float(np.nanmedian(length)) if np.isfinite(length).any() else np.nan
 
 
 def displaced_camera(rays: Rays, miss_m: Floats, tick: Ints, period_s: float) -> Fault | None:
@@ -90,8 +87,7 @@ def _outlying(misfit_m: Floats, least_m: float, window_ticks: int) -> Fault | No
         judged = np.flatnonzero(np.isfinite(ratios))
         start = _lasting(ratios[judged] > 1, min(2, len(misfit_m)))
         if start is not None and (ratio := np.median(ratios[judged[start:]])) > worst_ratio:
-            size_mm = 1000 * np.median(misfits[judged[start:]])
-            reason = f"its view of the person is {size_mm:.0f} mm off the other cameras'"
+            reason = _OFF.format(1000 * np.median(misfits[judged[start:]]))
             # It may have moved late in the window before the first bad one.
             since = 0 if start == 0 else int(judged[start - 1]) * window_ticks
             worst, worst_ratio = Fault(camera, since, reason), float(ratio)
@@ -104,6 +100,15 @@ def _lasting(bad: Bools, least: int) -> int | None:
     if not len(bad) or lead.max() < least:
         return None
     return int(lead.argmax())
+
+
+def straying_camera(miss_m: Floats) -> Fault | None:
+    """The camera that misses most, if that is too much for labels whatever the others do."""
+    median_m = np.nan_to_num([median_length(own) for own in miss_m])
+    median_m *= np.isfinite(miss_m[..., 0]).sum(axis=(1, 2)) >= _MIN_RAYS
+    if (worst_m := median_m.max()) <= MAX_MEDIAN_MISS_M:
+        return None
+    return Fault(int(median_m.argmax()), 0, _OFF.format(1000 * worst_m))
 
 
 def blind_cameras(looked: Bools, matched: Bools) -> list[Fault]:

@@ -122,5 +122,6 @@ class Scene:
         found = [
             residuals.displaced_camera(rays, self.miss_m, self._tick_of_frame, period_s),
             *residuals.blind_cameras(expected, matched),
+            residuals.straying_camera(self.miss_m),
         ]
         return next((f for f in found if f and f.tick < self._until[f.camera]), None)

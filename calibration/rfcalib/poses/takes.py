@@ -72,11 +72,12 @@ def ensure_poses(
         with FileLock(path.with_name(f".{path.stem}.lock")):
             if not has_fresh_poses(study, take, settings):
                 settings = settings or stored_settings(study, take)
+                made_from = poses_fingerprint(study, take, settings)
                 try:
                     poses = _label(study, take, calibration.cameras, settings, models)
                 except InputError as error:
                     raise InputError(f"{take.id} cannot be labelled. {error}") from error
-                replace(poses, fingerprint=poses_fingerprint(study, take, settings)).save(path)
+                replace(poses, fingerprint=made_from).save(path)
     return Poses.load(path)
 
 

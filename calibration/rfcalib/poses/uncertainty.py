@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from rfcalib.poses.intersection import intersect
-from rfcalib.poses.residuals import median_length, misses_m
+from rfcalib.poses.medians import median_length
+from rfcalib.poses.residuals import misses_m
 from rfcalib.poses.triangulation import Triangulation
 from rfcore.arrays import Floats
 
