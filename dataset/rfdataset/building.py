@@ -146,6 +146,7 @@ class _TakeJob:
     study: rfcapture.Study
     take: rfcapture.Take
     grid: Grid
+    before: dict[str, Any] | None = None
 
 
 def _label(job: _TakeJob) -> str | None:
@@ -158,7 +159,7 @@ def _label(job: _TakeJob) -> str | None:
 
 def _align(job: _TakeJob) -> TakeSamples | str:
     try:
-        return take_samples(job.study, job.take, job.grid)
+        return take_samples(job.study, job.take, job.grid, job.before)
     except (RigError, OSError) as error:
         return str(error)
 
@@ -167,11 +168,11 @@ def _labelled(
     assembly: Assembly, study: rfcapture.Study, takes: Sequence[rfcapture.Take], grid: Grid
 ) -> list[TakeSamples]:
     # Poses come first for all, since placing a scene's radars may need those of any of its takes.
-    failed, jobs = assembly.report.failed, [_TakeJob(study, take, grid) for take in takes]
+    failed, before = assembly.report.failed, assembly.previous.records
     filmed = [_TakeJob(study, take, grid) for take in _ready_to_label(study, takes, failed)]
     causes = assembly.workers.map(_label, filmed, "Poses")
     failed |= {job.take.id: cause for job, cause in zip(filmed, causes, strict=True) if cause}
-    jobs = [job for job in jobs if job.take.id not in failed]
+    jobs = [_TakeJob(study, t, grid, before.get(t.id)) for t in takes if t.id not in failed]
     results = assembly.workers.map(_align, jobs, "Radar placement")
     failed |= {job.take.id: r for job, r in zip(jobs, results, strict=True) if isinstance(r, str)}
     return [result for result in results if isinstance(result, TakeSamples)]

@@ -11,11 +11,12 @@ import numpy as np
 
 import rfcalib
 import rfcapture
+import rfradar
 import rfsync
 from rfcalib.poses.labels import SIMULATOR_TRUTH
 from rfcapture.corrections import Correction
 from rfcapture.manifest import Manifest
-from rfcore.arrays import Floats, Ints
+from rfcore.arrays import Bools, Floats, Ints
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 from rfcore.rigid import Rigid
@@ -30,8 +31,13 @@ _CAMERA_FIELDS = ("name", "size", "matrix", "distortions", "fisheye")
 _SAME_TIME_NS = 1000
 
 
-def take_samples(study: rfcapture.Study, take: rfcapture.Take, grid: Grid) -> TakeSamples:
-    """Computes the take's poses and radar placement if they are missing or stale."""
+def take_samples(
+    study: rfcapture.Study, take: rfcapture.Take, grid: Grid, before: dict[str, Any] | None = None
+) -> TakeSamples:
+    """Computes the take's poses and radar placement if they are missing or stale.
+
+    `before` is its record in the previous dataset, which saves searching the same files again.
+    """
     if not take.radars:
         raise InputError(
             "it has no radar frames. Attach some with `rfcapture import`, or exclude it."
@@ -41,7 +47,9 @@ def take_samples(study: rfcapture.Study, take: rfcapture.Take, grid: Grid) -> Ta
     poses = rfcalib.ensure_poses(study, take) if labelled else None
     placement = _placement(study, take, labelled, record["notes"])
     placed = placement.radars if placement else {}
-    radars = {name: _frames(take, name, placed.get(name)) for name in take.radars}
+    known = before["radars"] if before and before["raw"] == take.fingerprint else {}
+    valid = {name: _valid(stream, known.get(name)) for name, stream in take.radars.items()}
+    radars = {name: _frames(take, name, valid[name], placed.get(name)) for name in take.radars}
     time_ns = rfsync.time_grid(take.start_ns, take.end_ns, SAMPLE_PERIOD_NS)
     if poses:
         seen = rfsync.nearest(poses.time_ns, time_ns, _SAME_TIME_NS) >= 0
@@ -63,7 +71,10 @@ def take_samples(study: rfcapture.Study, take: rfcapture.Take, grid: Grid) -> Ta
     if placement:
         record["radar_from_world"] = _plain_rigid(placement.radar_from_world)
     for name, frames in radars.items():
-        record["radars"][name] = _radar_record(take, name, placement)
+        record["radars"][name] = _radar_record(take, name, placement) | {
+            "valid_frames": int(valid[name].sum()),
+            "invalid_runs": _runs(~valid[name]),
+        }
         _add_radar(samples, take, name, frames, pairing.frames[name], grid)
     return samples
 
@@ -126,11 +137,28 @@ def _placement(
     return placement
 
 
-def _frames(take: rfcapture.Take, name: str, placed: rfcalib.RadarPlacement | None) -> RadarFrames:
+def _runs(chosen: Bools) -> list[list[int]]:
+    """The start and stop of each run of true values."""
+    return np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2).tolist()
+
+
+def _valid(stream: rfcapture.RadarStream, about: dict[str, Any] | None) -> Bools:
+    """[frame]. Finding out means reading all through the files, so it is done once."""
+    if not about or "invalid_runs" not in about:
+        return stream.valid
+    valid = np.ones(len(stream), bool)
+    for start, stop in about["invalid_runs"]:
+        valid[start:stop] = False
+    return valid
+
+
+def _frames(
+    take: rfcapture.Take, name: str, valid: Bools, placed: rfcalib.RadarPlacement | None
+) -> RadarFrames:
     stream = take.radars[name]
     time_ns = stream.time_ns + (placed.time_offset_ns if placed else 0)
     period_ns = round(1e9 * stream.profile.frame_period_s)
-    return RadarFrames(time_ns, stream.frame_number, stream.valid, period_ns).between(
+    return RadarFrames(time_ns, stream.frame_number, valid, period_ns).between(
         take.start_ns, take.end_ns
     )
 
@@ -187,7 +215,6 @@ def _add_radar(
     grid: Grid,
 ) -> None:
     stream, about = take.radars[name], samples.record["radars"][name]
-    about["valid_frames"] = int(stream.valid.sum())
     profile, error_ns = stream.profile, stream.error_ns[paired]
     if about.get("time_error_ns"):
         error_ns = np.full_like(paired, about["time_error_ns"])
@@ -197,13 +224,14 @@ def _add_radar(
     samples.shared.setdefault("profiles", {})[about["profile"]] = profile.to_dict()
     inputs = take.id, take.fingerprint, about["profile"], preprocessing.REVISION
     bare = rfcapture.Take(take.path, take.manifest)  # without what it has cached, to travel light
-    heatmaps = _Heatmaps(bare, name, grid, about["mirrored"])
+    raw = _Raw(bare, name, _valid(stream, about))
+    heatmaps = _Heatmaps(raw, grid, about["mirrored"])
     shape = (LAGS, *grid.shape)
     samples.offer(heatmap_path(name), shape, heatmaps, inputs, vars(grid), about["mirrored"])
     if profile.loops > 1:
         about["cube_axes"] = preprocessing.cube_axes(profile)
         bins = (profile.range_bins, profile.loops)
-        samples.offer(radar_path(name, "range_doppler"), bins, _Cubes(bare, name), inputs)
+        samples.offer(radar_path(name, "range_doppler"), bins, raw.range_doppler, inputs)
     else:
         samples.record["no_cubes"] = (
             "a chirp profile with one loop has no Doppler axis. Record with 16 loops for cubes."
@@ -211,24 +239,29 @@ def _add_radar(
 
 
 @dataclass(frozen=True)
-class _Cubes:
+class _Raw:
     take: rfcapture.Take
     radar: str
+    valid: Bools
 
-    def __call__(self, numbers: Ints) -> Iterator[Floats]:
+    def open(self, numbers: Ints) -> tuple[rfradar.Capture, Ints]:
+        """The capture, and where the frames with these numbers are in it."""
         stream = self.take.radars[self.radar]
-        frames = np.searchsorted(stream.frame_number, numbers)
-        return preprocessing.range_doppler_rows(stream.open(), frames)
+        capture = stream.open()
+        capture.valid = self.valid  # or every shard would search all the files again
+        return capture, np.searchsorted(stream.frame_number, numbers)
+
+    def range_doppler(self, numbers: Ints) -> Iterator[Floats]:
+        return preprocessing.range_doppler_rows(*self.open(numbers))
 
 
 @dataclass(frozen=True)
 class _Heatmaps:
-    take: rfcapture.Take
-    radar: str
+    raw: _Raw
     grid: Grid
     mirrored: bool
 
     def __call__(self, numbers: Ints) -> Iterator[Floats]:
-        stream = self.take.radars[self.radar]
-        frames = np.searchsorted(stream.frame_number, numbers)[:, None] + np.arange(LAGS)
-        return preprocessing.sample_heatmaps(stream.open(), frames, self.grid, self.mirrored)
+        capture, frames = self.raw.open(numbers)
+        lags = frames[:, None] + np.arange(LAGS)
+        return preprocessing.sample_heatmaps(capture, lags, self.grid, self.mirrored)

@@ -209,7 +209,7 @@ def _scaling(scratch: Path, takes: int, seconds: float) -> Iterator[Figure]:
 
 @benchmark
 def scaling(scratch: Path) -> Iterator[Figure]:
-    yield from _scaling(scratch, 2, 10)
+    yield from _scaling(scratch, 2, 8)
 
 
 @long_benchmark
