@@ -51,7 +51,7 @@ class Crop:
         right = np.array([down[1], -down[0]]) * (-1 if mirrored else 1)
         affine = np.column_stack([right, down, self.hip_px - (right + down) * (size_px - 1) / 2])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(image, affine, (size_px, size_px), flags=flags), affine
+        return np.asarray(cv2.warpAffine(image, affine, (size_px, size_px), flags=flags)), affine
 
 
 @dataclass(frozen=True, eq=False)

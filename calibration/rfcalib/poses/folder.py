@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -58,12 +59,12 @@ def poses_from_folder(
 
 
 def convert_folder(
-    folder: Path, cameras: Sequence[Camera], output: Path, settings: PoseSettings, **options: object
+    folder: Path, cameras: Sequence[Camera], output: Path, settings: PoseSettings, **options: Any
 ) -> tuple[Poses, list[Path]]:
     """Write `poses_from_folder` as .npz or .trc, with the 2D detections cached beside it."""
     if output.suffix.lower() not in FORMATS:
         raise InputError(f"Cannot write {output}: its name must end in {' or '.join(FORMATS)}.")
-    poses = poses_from_folder(folder, cameras, settings, cache=cache_beside(output), **options)  # type: ignore[arg-type]
+    poses = poses_from_folder(folder, cameras, settings, cache=cache_beside(output), **options)
     if output.suffix.lower() == ".trc":
         return poses, write_trc(poses, output)
     poses.save(output)

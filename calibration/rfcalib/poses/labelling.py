@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from rfcalib.poses.anipose_solver import triangulate_with_anipose
 from rfcalib.poses.detections import Detections
 from rfcalib.poses.footage import Footage
 from rfcalib.poses.labels import DamagedFileError, Poses, read_arrays
@@ -23,9 +24,7 @@ def label_detections(
     settings: PoseSettings,
     area: Area | None = None,
 ) -> Poses:
-    solver = None
-    if settings.solver == "anipose":
-        from rfcalib.poses.anipose_solver import triangulate_with_anipose as solver
+    solver = triangulate_with_anipose if settings.solver == "anipose" else None
     poses = reconstruct(
         footage,
         detections,
@@ -86,11 +85,11 @@ def _all_agree(poses: Poses) -> bool:
 
 
 def _detect(footage: Footage, detector: str, effort: int, models: Path | None) -> Detections:
+    from rfcalib.poses import mediapipe_detector, steering  # both load LiteRT
+
     if detector == "mediapipe":
-        from rfcalib.poses.mediapipe_detector import detect_with_mediapipe as detect
-    else:
-        from rfcalib.poses.steering import detect_steered as detect  # type: ignore[assignment]
-    return detect(footage, load_weights(models), effort)
+        return mediapipe_detector.detect_with_mediapipe(footage, load_weights(models), effort)
+    return steering.detect_steered(footage, load_weights(models), effort)
 
 
 class _Cached(NamedTuple):

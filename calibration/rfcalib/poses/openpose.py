@@ -21,7 +21,7 @@ def read_openpose(sources: Sequence[Source], layout: str | None = None) -> tuple
     files = [
         (c, f, path) for c, source in enumerate(sources) for f, path in enumerate(source.paths)
     ]
-    places, people, rows = [], [], list[Row]()
+    places, people, rows = list[tuple[int, int]](), list[Floats](), list[Row]()
     for camera, frame, path in track(files, "Reading keypoints", len(files)):
         found = _people(path)
         for points in found:
@@ -45,7 +45,7 @@ def read_openpose(sources: Sequence[Source], layout: str | None = None) -> tuple
         )
     layout = _layout(points, layout)
     pixels, confidence = to_keypoints(LAYOUTS[layout], points[..., :2], points[..., 2].clip(0, 1))
-    rows += [(*place, *pair) for place, *pair in zip(places, pixels, confidence, strict=True)]
+    rows += [(*place, xy, sure) for place, xy, sure in zip(places, pixels, confidence, strict=True)]
     return Detections.of(rows), layout
 
 

@@ -1,6 +1,7 @@
 """What bodies add to triangulation: bones keep their length, and keypoints move smoothly."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import solveh_banded
 from scipy.ndimage import uniform_filter1d
 
@@ -72,12 +73,12 @@ def _smooth(position_m: Floats, covariance_m2: Floats) -> Floats:
     frames, order = len(position_m), len(_STENCIL) - 1
     variance = np.einsum("...ii", covariance_m2) / 3
     jerk = np.square(np.diff(position_m, order, axis=0)).mean(axis=-1)
-    noise = sum(c * c * variance[i : frames - order + i] for i, c in enumerate(_STENCIL))
+    noise = sliding_window_view(variance, order + 1, axis=0) @ _STENCIL**2
     whole = np.isfinite(jerk)  # nothing is smoothed across a gap
     if not whole.any():
         return position_m
     # A view's error that persists from frame to frame leaves no jerk, and cannot be smoothed away.
-    noise = noise * min(1.0, np.nanquantile(median(jerk / noise), 0.3) / _MEDIAN_CHI2_3)
+    noise = noise * np.minimum(1, np.nanquantile(median(jerk / noise), 0.3) / _MEDIAN_CHI2_3)
     excess = np.where(whole, jerk - noise, 0)
     motion = np.maximum(uniform_filter1d(excess, 5, axis=0), uniform_filter1d(excess, 25, axis=0))
     stiffness = whole / (np.maximum(motion, _LEAST_MOTION * noise) + 1e-12)

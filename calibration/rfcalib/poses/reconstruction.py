@@ -65,7 +65,8 @@ def _sound_scene(
 ) -> Scene:
     """Read the scene again for each camera that is left out, or refuse the calibration."""
     cameras = len(footage.cameras)
-    delay_s, faults, rematched = np.zeros(cameras), dict[int, Fault](), False
+    delay_s: Floats = np.zeros(cameras)
+    faults, rematched = dict[int, Fault](), False
     while True:
         scene = Scene(footage, detections, delay_s, faults, people, area)
         placed = scene.placed()

@@ -46,7 +46,7 @@ def displaced_camera(rays: Rays, miss_m: Floats, tick: Ints, period_s: float) ->
     if fault := _outlying(misfit_m, least_m, window_ticks):
         return fault
     strained = (misfit_m > least_m).any(axis=1)
-    if not (3 < len(cameras) < _OUTVOTED_FROM and strained.sum() >= min(2, len(strained))):
+    if not (3 < len(cameras) < _OUTVOTED_FROM and strained.sum() >= min(2, len(misfit_m))):
         return None
     # Blame the camera without which the rest agree best.
     trials = []
@@ -83,14 +83,14 @@ def _outlying(misfit_m: Floats, least_m: float, window_ticks: int) -> Fault | No
                 others_m = np.median(misfits[judged[judged != camera]])
                 row[camera] = misfits[camera] / max(2.5 * others_m, least_m)
     worst, worst_ratio = None, 0.0
-    for camera, (ratios, misfits) in enumerate(zip(excess.T, misfit_m.T, strict=True)):
+    for suspect, (ratios, misfits) in enumerate(zip(excess.T, misfit_m.T, strict=True)):
         judged = np.flatnonzero(np.isfinite(ratios))
         start = _lasting(ratios[judged] > 1, min(2, len(misfit_m)))
         if start is not None and (ratio := np.median(ratios[judged[start:]])) > worst_ratio:
             reason = _OFF.format(1000 * np.median(misfits[judged[start:]]))
             # It may have moved late in the window before the first bad one.
             since = 0 if start == 0 else int(judged[start - 1]) * window_ticks
-            worst, worst_ratio = Fault(camera, since, reason), float(ratio)
+            worst, worst_ratio = Fault(suspect, since, reason), float(ratio)
     return worst
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rfcalib.poses.intersection import Intersection
 from rfcalib.poses.rays import Rays
-from rfcore.arrays import Floats
+from rfcore.arrays import Floats, Ints
 
 _SAMPLED_FRAMES = 300
 _TIME_BLOCKS = 20
@@ -112,7 +112,7 @@ def remaining_delays(rays: Rays, fit: Intersection) -> tuple[Floats, bool]:
     return delay.clip(-2 * reach, 2 * reach), bool(significant.any())
 
 
-def _steady_velocity(fit: Intersection, frames: Floats) -> tuple[Floats, int]:
+def _steady_velocity(fit: Intersection, frames: Ints) -> tuple[Floats, int]:
     """Velocities at `frames` over the shortest reach that stands clear of the noise, and that."""
     variance = np.einsum("...ii", fit.covariance_m2[frames])
     for reach in (1, 2, 4, 8):

@@ -32,10 +32,10 @@ def write_trc(poses: Poses, path: Path) -> list[Path]:
     }
     for person, own in enumerate(paths):
         # A file's name could hold a tab, or begin like a spreadsheet formula.
-        lines = [
+        lines: list[list[object]] = [
             ["PathFileType", 4, "(X/Y/Z)", re.sub(r"[^\w.]", "_", own.name)],
-            list(settings),
-            list(settings.values()),
+            [*settings],
+            [*settings.values()],
             ["Frame#", "Time", *(cell for name in MARKERS for cell in (name, "", ""))],
             ["", "", *(f"{axis}{n + 1}" for n in range(len(MARKERS)) for axis in "XYZ")],
         ]

@@ -69,7 +69,7 @@ def _solve(filed: Rays, stated_lag: Floats, find_delays: bool) -> Triangulation:
     lagging, delayed = bool(stated_lag.any()), False
     for done in range(_MAX_ROUNDS):
         rays = rays.exchange_sides(fit.swapped)
-        step = np.zeros_like(delay)
+        step: Floats = np.zeros_like(delay)
         if find_delays and (done or not lagging):
             step, significant = remaining_delays(rays, fit)
             delayed |= significant

@@ -10,8 +10,8 @@ from rfcalib.poses.residuals import misses_m
 from rfcalib.poses.triangulation import Triangulation
 from rfcore.arrays import Floats
 
-_SHARED = 0.8  # the error that views share, over their lasting misses: set on the mannequin
-_LASTING_S = 0.2
+_SHARED = 1.4  # the error that views share, over their lasting misses: set on the mannequin
+_LAGS_S = (0.2, 1.0)  # a walker's misses last a step; those of someone at rest last, and are worse
 _MIN_RAYS = 200
 
 
@@ -51,7 +51,7 @@ def shared_variance_m2(result: Triangulation, period_s: float) -> Floats:
     """
     miss_m = misses_m(result.rays, result.position_m)
     usual_m = np.nan_to_num([median_length(miss) for miss in np.moveaxis(miss_m, 2, 0)])
-    lasting = _persistence(miss_m, max(1, round(_LASTING_S / period_s)))
+    lasting = np.mean([_persistence(miss_m, max(1, round(s / period_s))) for s in _LAGS_S])
     return _SHARED * lasting * usual_m**2
 
 
@@ -62,6 +62,6 @@ def _persistence(miss_m: Floats, frames_apart: int) -> float:
     now, later = clipped_m[:, :-frames_apart], clipped_m[:, frames_apart:]
     both = np.isfinite(now + later)
     if both.sum() < _MIN_RAYS:
-        return 0.5  # too short to tell: that of a usual network
+        return 0.3  # too short to tell: that of a usual network
     now, later = now[both].astype(float), later[both].astype(float)
     return float(np.clip(2 * (now @ later) / (now @ now + later @ later + 1e-30), 0, 1))
