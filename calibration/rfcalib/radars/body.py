@@ -43,7 +43,7 @@ _RIGHT = _POINT[[joint.R_SHOULDER, joint.R_HIP]].sum(0) - _POINT[
 
 def _layout() -> list[tuple[str, Floats, Floats, float]]:
     """Each blob's part, its centre and its bone as weights on the keypoints, and its lead."""
-    blobs = []
+    blobs: list[tuple[str, Floats, Floats, float]] = []
 
     def along(part: str, start: Floats, end: Floats, *shares: float, ahead_m: float = 0) -> None:
         blobs.extend(

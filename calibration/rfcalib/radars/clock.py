@@ -59,7 +59,7 @@ def fit_clock(echoes: Echoes, labels: Labels, held: Prior) -> Fit:
     """
     fits = [refine(echoes, labels, held.given("clock_s", 0.0, CLOCK_SPREAD_S), steps=10)]
     for shift_s in _peaks_s(echoes, labels, held.mean):
-        if abs(shift_s - fits[0].clock_s) > 2 * _STEP_S:
+        if abs(shift_s) > 1.5 * _STEP_S:
             prior = held.given("clock_s", shift_s, CLOCK_SPREAD_S)
             fits.append(refine(echoes, labels, prior, steps=10))
     plausible = np.array([not any(outdoes(other, fit) for other in fits) for fit in fits])

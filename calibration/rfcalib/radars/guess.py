@@ -16,8 +16,8 @@ _SCATTER_M = 0.15
 _STRAY_M = 0.08  # of residuals as `_regress` weighs them, which never pass `_SCATTER_M`
 _RIVAL_SCATTER = 1.6  # a shift whose squared residuals are within this factor is a rival
 _SAME_PLACE_M = 1.5
-_HEIGHT_M, _HEIGHT_SPREAD_M = 1.1, 0.5
-_ROLL_RAD, _PITCH_RAD = np.radians(4), np.radians(8)  # of a horizontal array; of a vertical one
+_HEIGHT_M, _HEIGHT_SPREAD_M = 1.1, 0.7
+_ROLL_RAD, _PITCH_RAD = np.radians(10), np.radians(10)  # of a horizontal array; of a vertical one
 
 
 class RivalPlacesError(UndeterminedError):

@@ -27,7 +27,7 @@ _PRIORS: dict[str, tuple[Any, Any]] = {
     "radius_m": (_RADII_M, [part.radius_spread_m for part in PARTS]),
     "flank_m": ([0.04], 0.02),  # a trunk is wider than it is deep
     # Detectors put joints a little off. Without this, a lead would pass for a clock offset.
-    "lead_m": (np.zeros(len(PARTS)), 0.015),
+    "lead_m": (np.zeros(len(PARTS)), 0.025),
     "lift_m": (np.zeros(len(PARTS)), 0.015),
     "log_gain": (np.log([part.gain for part in PARTS]), 0.7),
     "fading": ([1.0, 1.0, 1.0, 1.0, 0.0], 1.5),  # limb and trunk aspect, rest, shadow, height

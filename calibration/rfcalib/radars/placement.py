@@ -49,7 +49,7 @@ class RadarPlacement:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> RadarPlacement:
-        arrays = {name: np.array(fields[name], dtype=float) for name in ("position_m", "axis")}
+        arrays: dict[str, Any] = {name: np.array(fields[name]) for name in ("position_m", "axis")}
         return cls(**(fields | arrays))
 
 

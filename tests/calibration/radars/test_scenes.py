@@ -7,6 +7,7 @@ import pytest
 
 import rfcalib
 from rfcalib.radars import fits
+from rfcapture import create_study
 from rfcore.errors import InputError
 from rfrig.sim.motion import Motion
 from rfrig.sim.people import Body, Person, seeded, walker
@@ -102,3 +103,17 @@ def test_the_command_names_what_is_missing(run, tmp_path):
     record(study, rig, marking_time(1), 1)
     assert "'lab'?" in run("rfcalib radars --scene lab1", cwd=tmp_path, exit_code=2).output
     assert "need --reflector" in run("rfcalib radars --range 5", cwd=tmp_path, exit_code=2).output
+
+
+def test_a_single_chip_radar_needs_its_tape(tmp_path):
+    study = create_study(tmp_path, "single-chip", simulated=True, cameras=0)
+    take, truth = record(study, study.rig, walking("a", 9), 9, late_s=0.2)
+    radar = radar_of(study, take)
+    assert radar.source == "walk and tape"
+    assert radar.time_offset_ns == pytest.approx(-0.2e9, abs=25e6)
+    assert error_m(radar, truth) < 0.12  # eight uncalibrated channels squint by about a degree
+
+    untaped = changed(study.rig, position_m=None, axis=None)
+    take, _ = record(study, study.rig, walking("a", 9), 9, says=untaped, scene="other")
+    with pytest.raises(InputError, match="too wide"):
+        radar_of(study, take)
