@@ -1,5 +1,7 @@
 """Raw frames to samples, against times and positions that are known by formula."""
 
+import statistics
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -104,7 +106,7 @@ def test_no_stored_sample_is_mispaired_and_no_frame_feeds_two_splits(
         nearest = np.abs(radar.time_ns - found["time_ns"][index]).argmin()
         assert radar.number[nearest] == middle
         used = {first, middle, last}
-        if cubes and radar.period_ns != streams[0].period_ns:
+        if cubes and radar.period_ns != statistics.mode(s.period_ns for s in streams):
             assert not found["trd_valid"][index].any()
         elif cubes:
             window, valid = middle + np.arange(-32, 32), found["trd_valid"][index]

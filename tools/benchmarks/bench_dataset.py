@@ -194,6 +194,7 @@ def _scaling(scratch: Path, takes: int, seconds: float) -> Iterator[Figure]:
         (study.root / "takes.csv").write_text("".join(["take,exclude\n", *rows]))
         for derived in (study.dataset_path, study.calibration_dir):
             shutil.rmtree(derived, ignore_errors=True)
+        os.sync()  # or the build's own syncs would wait for the simulator's files
         usages.append(run_command(["rfdataset", "build", "--resplit"], study.root))
     few, many = usages
     sizes = f"{takes} and {10 * takes} simulated takes of {seconds:g} s"
@@ -284,6 +285,7 @@ def full_rig_minute(scratch: Path) -> Iterator[Figure]:
 
     study = rfcapture.create_study(scratch / "study", simulated=True, profile="full")
     simulate(study, Plan(seconds=60))
+    os.sync()
     started = time.perf_counter()
     rfcalib.calibrate_study(study)
     beside = f"the cameras were calibrated before, in {time.perf_counter() - started:.0f} s"
