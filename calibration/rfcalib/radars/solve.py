@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from math import hypot
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _MIN_ON_BODY, _MIN_ON_BODY_IN_A_CROWD = 0.25, 0.1
 _MAX_ERROR_M = 0.15
 _MIN_BREADTH_M = 0.25  # standard deviation of the track across its main direction
 _WIDE_BEAM = 0.04  # in direction cosine: a single chip has about 0.1, a cascade 0.01
+_SQUINT = 0.5  # of the beam's width: channel errors turn a heatmap, and no tape shows that
 _TAPE_CHI2 = 25.0  # of five degrees of freedom
 _NUDGE_M, _NUDGE_RAD = 0.25, np.radians(4)
 _TOLERANCE_M = 0.08  # a sitting or bent body strays nearly this far from the blobs
@@ -43,6 +45,9 @@ class Located:
 def place_radar(echoes: Echoes, labels: Labels, taped: RadarPlacement | None = None) -> Located:
     """Fit a radar to a walk. A taped mounting is a prior unless the walk contradicts it."""
     source, note = "walk and tape", ""
+    if taped is not None:
+        squint_rad = _SQUINT * echoes.resolution.cosine
+        taped = replace(taped, axis_error_rad=hypot(taped.axis_error_rad, squint_rad))
     try:
         fit = _fit_unaided(echoes, labels)
     except UndeterminedError as error:
@@ -201,7 +206,8 @@ def _moved_m(echoes: Echoes, labels: Labels, radar: RadarPlacement, fit: Fit) ->
     points_m = labels.pose_m(echoes.time_s + fit.clock_s)
     apart_m = np.linalg.norm(freed.to_heatmap(points_m) - radar.to_heatmap(points_m), axis=-1)
     moved_m = float(np.sqrt(np.nanmean(apart_m**2)))
-    if moved_m > max(_TOLERANCE_M, np.hypot(radar.mapping_error_m, freed.mapping_error_m)):
+    squint_m = _SQUINT * echoes.resolution.cosine * float(np.median(echoes.range_m))
+    if moved_m > max(_TOLERANCE_M, hypot(radar.mapping_error_m, freed.mapping_error_m, squint_m)):
         raise MismatchError(f"its echoes lie {100 * moved_m:.0f} cm from the labels")
     slip_s = abs(freed.time_offset_ns / 1e9 - fit.clock_s)
     if slip_s > _TOLERANCE_S + 2 * freed.time_error_ns / 1e9:
