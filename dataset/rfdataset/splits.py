@@ -292,6 +292,6 @@ def _why_empty(pool: Sequence[TakeSamples], plan: SplitPlan, name: str) -> str:
         return f"{start}: blocks need {seconds:.1f} s between them. Record a longer take."
     count = len(_groups(pool, str(plan.unit)))
     return (
-        f"{start}: there are {count} to share out. "
+        f"{start}: only {count} can be shared out. "
         "Record more, choose another unit with --by, or start afresh with --resplit."
     )

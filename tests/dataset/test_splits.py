@@ -149,7 +149,7 @@ def test_each_split_gets_each_activity():
 @pytest.mark.parametrize(
     ("takes", "rules", "words"),
     [
-        (study("a", "a"), {"by": "subject"}, "test split empty: there are 1"),
+        (study("a", "a"), {"by": "subject"}, "test split empty: only 1"),
         (study("a", None), {"by": "subject"}, "needs a subject for every take"),
         (study("a", count=30), {}, "Record a longer take"),
         (study("a", tags=["outdoor"]), {}, "every take is in a test set"),

@@ -88,7 +88,7 @@ def import_walking(
     people = _subjects(Path(subjects), ids) if subjects else {}
     import_extra("matio", "matlab")
     antennas = PROFILE.enabled_rx if per_antenna else (None,)
-    # Reading one file takes about 4 GB.
+    # Reading one file takes about 5 GB.
     with assembling(output, "the walking dataset", Workers(workers or 1), announce) as assembly:
         plan = assembly.stored_plan(output.with_suffix(".splits.toml"), resplit)
         rules = split or SplitRules()

@@ -32,7 +32,7 @@ def command(
 
     FOLDER holds HIBER's WALK, MULTI and so on, or the walking dataset's classes. Both readers
     follow the documented layouts and have met no released file. Walking files are read by one
-    worker unless you ask for more, as each takes about 4 GB of memory.
+    worker unless you ask for more, as each takes about 5 GB of memory.
     """
     if layout == "hiber" and (subjects or per_antenna):
         raise click.UsageError("--subjects and --per-antenna are for the walking dataset.")
