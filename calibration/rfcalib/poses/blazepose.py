@@ -1,7 +1,6 @@
 """MediaPipe's BlazePose networks, run directly so that the caller chooses every crop."""
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from rfcalib.poses.layouts import BLAZEPOSE, to_keypoints
 from rfcalib.poses.native_log import without_native_log
+from rfcalib.poses.overlap import paint_out
 from rfcalib.poses.weights import FINDER, LANDMARKER
 from rfcore.arrays import Floats, Image
 
@@ -69,14 +69,10 @@ class BlazePose:
             self._finder = _Network(weights[FINDER])
             self._landmarker = _Network(_without_segmentation(weights[LANDMARKER]))
 
-    def find(self, image: Image, window: Crop, known: Sequence[Crop] = ()) -> list[Crop]:
-        """A crop for each person in a window of an RGB image, but for those already `known`."""
+    def find(self, image: Image, window: Crop, known: Sequence[Floats] = ()) -> list[Crop]:
+        """A crop for each person in a window of an RGB image, but for the `known` outlines."""
         double, affine = window.cut(image, 2 * FINDER_PX)  # halving it averages the pixels
-        for crop in known:  # the finder has eyes for the most striking person only
-            ends = np.array([crop.hip_px, crop.hip_px + 0.85 * crop.up_px]) - affine[:, 2]
-            hip, head = np.linalg.solve(affine[:, :2], ends.T).T.astype(int).tolist()
-            width = int(np.clip(0.6 * math.dist(hip, head), 1, FINDER_PX))
-            cv2.line(double, hip, head, (128, 128, 128), width)
+        paint_out(double, affine, known)  # the finder has eyes for the most striking person only
         square = cv2.resize(double, (FINDER_PX, FINDER_PX)).astype(np.float32)
         output = self._finder(square / 127.5 - 1)
 
@@ -96,9 +92,20 @@ class BlazePose:
                 left_over &= ~same
         return crops
 
-    def locate(self, image: Image, crop: Crop, mirrored: bool = False) -> Body | None:
-        """The person in a crop of an RGB image, if there is one."""
+    def locate(
+        self,
+        image: Image,
+        crop: Crop,
+        mirrored: bool = False,
+        others: Sequence[Floats] = (),
+        own: Floats | None = None,
+    ) -> Body | None:
+        """The person in a crop of an RGB image, if there is one.
+
+        The outlines of `others` are painted over, except where they overlap the person's `own`.
+        """
         patch, affine = crop.cut(image, CROP_PX, mirrored)
+        paint_out(patch, affine, others, own)
         output = self._landmarker(np.multiply(patch, 1 / 255, dtype=np.float32))
         if output[_PRESENCE][0] < MIN_SCORE:
             return None

@@ -15,7 +15,7 @@ from rfcalib.poses.residuals import Fault
 from rfcalib.poses.scene import Scene
 from rfcalib.poses.tracking import LOST_AFTER_S
 from rfcalib.poses.triangulation import Triangulation
-from rfcalib.poses.uncertainty import shared_variance_m2, without_aiming_errors
+from rfcalib.poses.uncertainty import crowding, shared_variance_m2, without_aiming_errors
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.skeleton import KEYPOINTS, L_SHOULDER, NECK, R_SHOULDER
@@ -111,7 +111,7 @@ def _labels(scene: Scene, priors: bool, solver: Solver | None) -> tuple[Floats, 
     if not scene.subjects:
         return position_m, error_m, views
     result, aiming_m2 = without_aiming_errors(scene.result)
-    shared_m2 = aiming_m2 + shared_variance_m2(result, scene.footage.period_s)
+    shared_m2 = shared_variance_m2(result, scene.footage.period_s)
     if solver is not None:
         pixels, weight, lag = scene.views
         lag = lag + result.delay_frames[:, None]
@@ -122,7 +122,8 @@ def _labels(scene: Scene, priors: bool, solver: Solver | None) -> tuple[Floats, 
         views[span] = result.views[frames]
         position_m[span] = refine(raw_m, covariance_m2, views[span]) if priors else raw_m
         covariance_m2 = refined_covariance(covariance_m2, position_m[span] - raw_m)
-        error_m[span] = radius_95(covariance_m2 + shared_m2[:, None, None] * np.eye(3))
+        unseen_m2 = aiming_m2 + shared_m2 * crowding(person, scene.everyone)[:, None]
+        error_m[span] = radius_95(covariance_m2 + unseen_m2[..., None, None] * np.eye(3))
     unknown = ~(error_m <= MAX_ERROR_M)
     position_m[unknown], error_m[unknown], views[unknown] = np.nan, np.nan, 0
     shoulders = [R_SHOULDER, L_SHOULDER]

@@ -12,6 +12,7 @@ import numpy as np
 from rfcalib.poses.blazepose import BlazePose, Crop
 from rfcalib.poses.detections import NOBODY, Detections, Row
 from rfcalib.poses.footage import Footage
+from rfcalib.poses.overlap import clearance, outline
 from rfcalib.poses.rays import Viewpoints
 from rfcalib.poses.search import Search
 from rfcalib.poses.tracking import Sights, Track, Tracker, centre_m
@@ -28,13 +29,18 @@ _TIGHTNESS = 0.87  # a tighter crop than the network asks for gives it more pixe
 class _Looks:
     """What to do with one camera's frame."""
 
-    crops: list[Crop] = field(default_factory=list)
+    people: list[int] = field(default_factory=list)  # whom to locate
     window: Crop | None = None  # to search for people who are not followed yet
-    known: list[Crop] = field(default_factory=list)  # everyone expected in the picture
+    # Of everyone expected in the picture:
+    crops: dict[int, Crop] = field(default_factory=dict)
+    outlines: dict[int, Floats] = field(default_factory=dict)
     mirrored: bool = False
 
     def knows(self, crop: Crop) -> bool:
-        return any(map(crop.overlaps, self.known))
+        return any(map(crop.overlaps, self.crops.values()))
+
+    def others(self, person: int | None = None) -> list[Floats]:
+        return [strokes for other, strokes in self.outlines.items() if other != person]
 
 
 def detect_steered(footage: Footage, weights: Mapping[str, bytes], views: int) -> Detections:
@@ -70,8 +76,13 @@ def _look(
         return []
     network = networks.get()
     try:
-        bodies = [network.locate(image, crop, looks.mirrored) for crop in looks.crops]
-        for crop in network.find(image, looks.window, looks.known) if looks.window else ():
+        bodies = [
+            network.locate(
+                image, looks.crops[p], looks.mirrored, looks.others(p), looks.outlines[p]
+            )
+            for p in looks.people
+        ]
+        for crop in network.find(image, looks.window, looks.others()) if looks.window else ():
             # The finder's crops are rough: a second look gives labels as good as the rest.
             rough = None if looks.knows(crop) else network.locate(image, crop)
             if rough and not looks.knows(rough.crop):
@@ -79,7 +90,7 @@ def _look(
     finally:
         networks.put(network)
     rows = [(camera, frame, body.pixels, body.confidence) for body in bodies if body]
-    return rows or ([(camera, frame, *NOBODY)] if looks.crops else [])
+    return rows or ([(camera, frame, *NOBODY)] if looks.people else [])
 
 
 class _Director:
@@ -112,21 +123,22 @@ class _Director:
         pixels = np.array([c.project(pose) for c, pose in zip(cameras, poses_m, strict=True)])
         size = np.array([camera.size for camera in cameras])[:, None, None]
         ray_m = centre_m(poses_m) - self.viewpoints.centre_m[:, None]  # [camera, person, xyz]
-        hip_px, up_px = _crops(pixels, self.viewpoints.focal_px[:, None], ray_m)
+        px_per_m = self.viewpoints.focal_px[:, None] / np.linalg.norm(ray_m, axis=-1)
+        hip_px, up_px = _crops(pixels, px_per_m)
         quality = ((pixels >= 0) & (pixels < size)).all(axis=-1).mean(axis=-1) ** 2
         quality *= filming[:, None] & (quality > 0.15) & np.isfinite(up_px).all(axis=-1)
-        quality *= _in_the_clear(ray_m)
+        quality *= clearance(ray_m, poses_m[:, :, NECK] - centre_m(poses_m))
         for index, person in enumerate(people):
             for camera in self._choose(tick, person, quality[:, index], ray_m[:, index]):
-                plan[camera].crops.append(Crop(hip_px[camera, index], up_px[camera, index]))
+                plan[camera].people.append(index)
         for camera, looks in plan.items():
-            looks.known = [
-                Crop(hip_px[camera, i], up_px[camera, i]) for i in np.flatnonzero(quality[camera])
-            ]
+            for index in np.flatnonzero(quality[camera]).tolist():
+                looks.crops[index] = Crop(hip_px[camera, index], up_px[camera, index])
+                looks.outlines[index] = outline(pixels[camera, index], px_per_m[camera, index])
             # The network's errors differ between a picture and its mirror image, so they cancel.
             self.looks_taken[camera] += 1
             looks.mirrored = bool((self.looks_taken[camera] + camera) % 2)
-        return dict(sorted(plan.items(), key=lambda job: -len(job[1].crops) - bool(job[1].window)))
+        return dict(sorted(plan.items(), key=lambda job: -len(job[1].people) - bool(job[1].window)))
 
     def _choose(self, tick: int, person: Track, quality: Floats, ray_m: Floats) -> list[int]:
         """Good views that differ in direction, favouring those that waited longest."""
@@ -150,21 +162,10 @@ class _Director:
         self.search.take_in(time_s, self.tracker, unexplained)
 
 
-def _crops(pixels: Floats, focal_px: Floats, ray_m: Floats) -> tuple[Floats, Floats]:
+def _crops(pixels: Floats, px_per_m: Floats) -> tuple[Floats, Floats]:
     """The fields of `Crop` [camera, person, xy] for poses [camera, person, keypoint, xy]."""
     hip_px = (pixels[:, :, R_HIP] + pixels[:, :, L_HIP]) / 2
     radius_px = np.fmax.reduce(np.linalg.norm(pixels - hip_px[:, :, None], axis=-1), axis=-1)
-    radius_px += _FLESH_M * focal_px / np.linalg.norm(ray_m, axis=-1)
+    radius_px += _FLESH_M * px_per_m
     spine = pixels[:, :, NECK] - hip_px
     return hip_px, spine * (_TIGHTNESS * radius_px / np.linalg.norm(spine, axis=-1))[..., None]
-
-
-def _in_the_clear(ray_m: Floats) -> Floats:
-    """[camera, person]: 1 for someone who stands alone in the picture, little if behind another."""
-    range_m = np.linalg.norm(ray_m, axis=-1)
-    direction = ray_m / range_m[..., None]
-    cosine = (direction @ direction.swapaxes(1, 2)).clip(0, 1)
-    beside_m = np.sqrt(1 - cosine**2) * np.minimum(range_m[:, :, None], range_m[:, None])
-    least = np.where(range_m[:, None] < range_m[:, :, None], 0.02, 0.3)
-    clear = np.maximum(np.minimum(beside_m / 0.7, 1) ** 3, least)
-    return np.where(np.eye(ray_m.shape[1], dtype=bool), 1, clear).min(axis=2)

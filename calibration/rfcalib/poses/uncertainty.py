@@ -1,17 +1,20 @@
 """The errors that a triangulation's covariance leaves out: calibration's and detector's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from rfcalib.poses.intersection import intersect
 from rfcalib.poses.medians import median_length
+from rfcalib.poses.people import Person
 from rfcalib.poses.residuals import misses_m
 from rfcalib.poses.triangulation import Triangulation
 from rfcore.arrays import Floats
 
 _SHARED = 1.4  # the error that views share, over their lasting misses: set on the mannequin
 _LAGS_S = (0.2, 1.0)  # a walker's misses last a step; those of someone at rest last, and are worse
+_CROWDING = (0.4, 1.2), (4.0, 1.0)  # metres between torsos, and the factor there
 _MIN_RAYS = 200
 
 
@@ -53,6 +56,21 @@ def shared_variance_m2(result: Triangulation, period_s: float) -> Floats:
     usual_m = np.nan_to_num([median_length(miss) for miss in np.moveaxis(miss_m, 2, 0)])
     lasting = np.mean([_persistence(miss_m, max(1, round(s / period_s))) for s in _LAGS_S])
     return _SHARED * lasting * usual_m**2
+
+
+def crowding(person: Person, everyone: Sequence[Person]) -> Floats:
+    """The factor on the shared variance [tick of the person's stay], when others come close.
+
+    A neighbour's limbs mislead the detector in all views alike.
+    """
+    nearest_m = np.full(len(person.ticks), np.inf)
+    for other in everyone:
+        if other is not person:
+            _, own, theirs = np.intersect1d(person.ticks, other.ticks, return_indices=True)
+            apart_m = np.linalg.norm(person.centre_m[own] - other.centre_m[theirs], axis=1)
+            nearest_m[own] = np.minimum(nearest_m[own], apart_m)
+    stay = np.arange(person.ticks[0], person.ticks[-1] + 1)
+    return np.interp(stay, person.ticks, np.interp(nearest_m, *_CROWDING))
 
 
 def _persistence(miss_m: Floats, frames_apart: int) -> float:
