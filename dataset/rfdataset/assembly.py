@@ -14,6 +14,7 @@ import numpy as np
 from rfcore.errors import InputError, RigError
 from rfcore.files import fingerprint
 from rfdataset import tables
+from rfdataset.chunks import Array, DamageError
 from rfdataset.echoes import FRAME_MEASURES, SAMPLE_MEASURES, MeasureJob, measure
 from rfdataset.layout import GUARD, Grid, axes_of
 from rfdataset.outcome import BuildReport, changes, of_one_kind
@@ -23,7 +24,7 @@ from rfdataset.shards import RowArray, ShardPool, TakeError, write_shard
 from rfdataset.split_plan import SplitPlan, SplitRules
 from rfdataset.splits import NO_SPLIT, Splits, split_takes
 from rfdataset.staging import Staging, check_room, in_units, link, staging_for
-from rfdataset.store import Array, DamageError, StoreWriter
+from rfdataset.store import StoreWriter
 from rfdataset.workers import Workers
 
 _LABEL_BYTES = 500  # per sample, generously

@@ -14,13 +14,13 @@ import rfcapture
 from rfcapture.corrections import TABLE_FILE, Correction, read_corrections
 from rfcore.errors import InputError, RigError
 from rfdataset.assembly import Assembly, assembling
+from rfdataset.chunks import RowFormat
 from rfdataset.layout import LAGS, SAMPLE_PERIOD_NS, Grid
 from rfdataset.outcome import BuildReport
 from rfdataset.preprocessing import DECIBEL_REFERENCE
 from rfdataset.recorded import carried_over, take_samples
 from rfdataset.samples import TakeSamples
 from rfdataset.split_plan import SplitRules
-from rfdataset.store import RowFormat
 from rfdataset.workers import Workers
 
 SPLITS_FILE = "splits.toml"

@@ -11,9 +11,9 @@ import numpy as np
 from rfcalib.radars.placement import RadarPlacement
 from rfcore.arrays import Floats, Ints
 from rfcore.skeleton import TORSO
+from rfdataset.chunks import Array, DamageError
 from rfdataset.layout import Flag, Grid, heatmap_path, radar_path
 from rfdataset.samples import TakeSamples
-from rfdataset.store import Array, DamageError
 
 BEAM_HALF_ANGLE_RAD = np.radians(70)
 WEAK_ECHO_DB = 12.0  # the strongest of a body's worth of noise cells is about 9 dB over the median

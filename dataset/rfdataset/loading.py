@@ -10,14 +10,15 @@ may have changed it, it takes the ordinary way.
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from rfcore.arrays import Ints
-from rfdataset.store import Array, Store
+from rfdataset.chunks import Array
+from rfdataset.store import Store
 
 _PIPE_BYTES = 1 << 16  # a smaller array is quicker through the pipe than through shared memory
 
@@ -26,8 +27,13 @@ _PIPE_BYTES = 1 << 16  # a smaller array is quicker through the pipe than throug
 class Batch:
     store: Store
     rows: Ints
-    arrays: dict[str, Array]
+    fields: Sequence[str]
+    read: Callable[[Sequence[str]], dict[str, Array]]
     seen: bool = False
+
+    @cached_property
+    def arrays(self) -> dict[str, Array]:
+        return self.read(self.fields)
 
 
 def samples_of(batch: Batch) -> list[MutableMapping[str, Any]]:
@@ -77,22 +83,33 @@ class _Sample(_Watched):
 class _Parcel(_Watched):
     """A collated batch in a worker. It arrives as a plain dict of tensors."""
 
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        store = batch.store
+        staying = [
+            field for field in batch.fields if field in store.paths and store.has_rows(field)
+        ]
+        for field in staying:
+            store.prefetch(field, batch.rows)
+        self._sent: dict[str, Any] = dict.fromkeys(batch.fields)
+        for field, values in batch.read([f for f in batch.fields if f not in staying]).items():
+            self._sent[field] = _tensors(values) if values.nbytes > _PIPE_BYTES else values
+
     def _content(self) -> dict[str, Any]:
-        return _tensors(self.batch.arrays)
+        return _completed(self.batch.store, self.batch.rows, self._sent)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.batch.seen:
+        if "_dict" in vars(self):
             return super().__reduce__()
-        store, sent = self.batch.store, {}
-        for field, values in self.batch.arrays.items():
-            stays = field in store.paths and store.has_rows(field)
-            large = values.nbytes > _PIPE_BYTES
-            sent[field] = None if stays else _tensors(values) if large else values
-        return _receive, (store.root, store.attrs["fingerprint"], self.batch.rows, sent)
+        store = self.batch.store
+        return _receive, (store.root, store.attrs["fingerprint"], self.batch.rows, self._sent)
 
 
 def _receive(root: Path, fingerprint: str, rows: Ints, sent: dict[str, Any]) -> dict[str, Any]:
-    store = _reopened(root, fingerprint)
+    return _completed(_reopened(root, fingerprint), rows, sent)
+
+
+def _completed(store: Store, rows: Ints, sent: dict[str, Any]) -> dict[str, Any]:
     return _tensors({name: store.read(name, rows) if v is None else v for name, v in sent.items()})
 
 

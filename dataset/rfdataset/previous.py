@@ -11,10 +11,11 @@ import numpy as np
 
 from rfcore.arrays import Ints
 from rfcore.errors import InputError
+from rfdataset.chunks import DamageError, RowFormat
 from rfdataset.echoes import FRAME_MEASURES
 from rfdataset.layout import GUARD, Grid, axes_of, heatmap_path, radar_path
 from rfdataset.samples import UNKNOWN_LABELS, TakeSamples, row_keys
-from rfdataset.store import DamageError, RowFormat, Store
+from rfdataset.store import Store
 
 _ASSEMBLED = ("take", "split", "activity", "frame_index", "row_take")
 

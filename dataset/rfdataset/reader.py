@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, MutableMapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from rfcore.arrays import Bools, Floats, Ints
 from rfcore.errors import InputError, suggestion
+from rfdataset.chunks import Array
 from rfdataset.layout import (
     CUBE_FRAMES,
     FLOOR_DB,
@@ -21,7 +23,7 @@ from rfdataset.layout import (
     radar_path,
 )
 from rfdataset.loading import Batch, samples_of
-from rfdataset.store import Array, Store
+from rfdataset.store import Store
 
 PROJECTIONS = {"range_doppler": 1, "time_doppler": 2, "time_range": 3}
 """The planes of a cube [sample, frame, range, doppler], and the axis that each averages over."""
@@ -76,7 +78,8 @@ class Dataset:
 
     def __getitems__(self, indices: Sequence[int]) -> list[MutableMapping[str, Any]]:
         """What a torch DataLoader calls for each batch."""
-        return samples_of(Batch(self.store, self._rows(indices), self.read(indices)))
+        read = partial(self.read, indices)
+        return samples_of(Batch(self.store, self._rows(indices), self.fields, read))
 
     def array(self, path: str) -> Array:
         """A whole stored array other than heatmaps and range-Doppler frames, of all splits."""

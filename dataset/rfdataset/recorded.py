@@ -21,10 +21,10 @@ from rfcore.errors import InputError
 from rfcore.files import fingerprint
 from rfcore.rigid import Rigid
 from rfdataset import preprocessing
+from rfdataset.chunks import Array
 from rfdataset.layout import LAGS, SAMPLE_PERIOD_NS, Flag, Grid, heatmap_path, radar_path
 from rfdataset.preprocessing import RadarFrames
 from rfdataset.samples import TakeSamples, frame_arrays, new_record, pairing_arrays, unknown_labels
-from rfdataset.store import Array
 
 _KEPT_OF_MANIFEST = {"recorded_ns", "simulated", "subject", "activity", "marks", "tags"}
 _CAMERA_FIELDS = ("name", "size", "matrix", "distortions", "fisheye")

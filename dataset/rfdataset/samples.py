@@ -11,8 +11,8 @@ import numpy as np
 from rfcore.arrays import Floats, Ints
 from rfcore.files import fingerprint
 from rfcore.skeleton import KEYPOINTS
+from rfdataset.chunks import Array, RowFormat
 from rfdataset.layout import LAGS, SAMPLE_PERIOD_NS, heatmap_path, radar_path
-from rfdataset.store import Array, RowFormat
 
 RowSource = Callable[[Ints], Iterable[Floats]]
 """Computes the float16 rows that belong to these frame numbers. It must be picklable."""

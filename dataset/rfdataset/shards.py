@@ -17,8 +17,8 @@ import numpy as np
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import RigError
 from rfcore.files import replacing
+from rfdataset.chunks import DamageError, RowFormat
 from rfdataset.samples import RowSource, TakeSamples
-from rfdataset.store import DamageError, RowFormat
 
 _READ_BYTES = 4 << 20
 

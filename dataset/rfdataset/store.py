@@ -1,9 +1,4 @@
-"""The two kinds of Zarr v3 array in a dataset, written and read without a Zarr library.
-
-Small arrays are one chunk. Heatmaps and range-Doppler frames are *row arrays*: uncompressed shards
-with one row per inner chunk, so that a row is read with one system call and an unchanged shard can
-be hard-linked into the next build. Every chunk ends with its CRC-32C.
-"""
+"""A dataset's Zarr v3 folder, written and read without a Zarr library."""
 
 from __future__ import annotations
 
@@ -12,119 +7,20 @@ import json
 import math
 import os
 import struct
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import google_crc32c
 import numpy as np
-from numpy.typing import NDArray
 
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.files import check_version, fingerprint, plain, replacing, write_text
 from rfcore.text import read_json
+from rfdataset.chunks import CHECKED, CRC_BYTES, Array, DamageError, RowFormat, chunk_file, crc
 from rfdataset.layout import FORMAT_VERSION, axes_of
 
-Array = NDArray[Any]
-
-SHARD_BYTES = 32 << 20
-MAX_SHARD_ROWS = 4096
-_CRC_BYTES = 4
-_CHECKED = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 _TEXT = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
-
-
-class DamageError(InputError):
-    """A file of a dataset is missing, cut short or fails its checksum."""
-
-    def __init__(self, file: Path, fault: str) -> None:
-        super().__init__(file, fault)
-        self.file = file
-
-    def __str__(self) -> str:
-        return f"{self.file} {self.args[1]}. The dataset is damaged: build or import it again."
-
-
-def _crc(content: bytes | Array) -> bytes:
-    return struct.pack("<I", google_crc32c.value(content))
-
-
-def _as_bytes(array: Array) -> Array:
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-
-
-def _chunk_file(root: Path, path: str, number: int, ndim: int) -> Path:
-    return root / path / f"c.{number}{'.0' * (ndim - 1)}"
-
-
-@dataclass(frozen=True)
-class RowFormat:
-    """The shards of a float16 row array whose rows have this shape."""
-
-    shape: tuple[int, ...]
-
-    @cached_property
-    def row_bytes(self) -> int:
-        """Of one row on disk, its checksum included."""
-        return 2 * math.prod(self.shape) + _CRC_BYTES
-
-    @property
-    def shard_rows(self) -> int:
-        return min(MAX_SHARD_ROWS, 1 << max(0, (SHARD_BYTES // self.row_bytes).bit_length() - 1))
-
-    @property
-    def codecs(self) -> list[dict[str, Any]]:
-        inner = {"chunk_shape": [1, *self.shape], "codecs": _CHECKED, "index_codecs": _CHECKED}
-        return [{"name": "sharding_indexed", "configuration": inner | {"index_location": "end"}}]
-
-    def index(self, rows: int) -> bytes:
-        """What ends a shard that holds `rows` rows in order."""
-        spans = np.full((self.shard_rows, 2), np.iinfo(np.uint64).max, "<u8")
-        spans[:rows, 0] = np.arange(rows) * self.row_bytes
-        spans[:rows, 1] = self.row_bytes
-        return spans.tobytes() + _crc(spans.tobytes())
-
-    def file_bytes(self, rows: int) -> int:
-        return rows * self.row_bytes + 16 * self.shard_rows + _CRC_BYTES
-
-    def file(self, root: Path, path: str, shard: int) -> Path:
-        return _chunk_file(root, path, shard, 1 + len(self.shape))
-
-    def write(self, file: Path, rows: Iterable[Floats]) -> None:
-        with replacing(file) as partial, partial.open("wb") as stream:
-            count = 0
-            for row in rows:
-                if row.shape != self.shape:
-                    raise ValueError(f"a row of shape {row.shape} in an array of {self.shape}")
-                content = _as_bytes(row.astype("<f2", copy=False))
-                stream.write(content.data)
-                stream.write(_crc(content))
-                count += 1
-            stream.write(self.index(count))
-
-    def read(self, file: str | Path, first: int, out: Floats, check: bool = False) -> None:
-        """Fill `out` [row, ...] from the shard's row `first` on."""
-        if len(out) == 1 and not check:
-            _read_into(file, first * self.row_bytes, out)
-            return
-        stored = np.empty((len(out), self.row_bytes), np.uint8)
-        _read_into(file, first * self.row_bytes, stored)
-        if check and any(_crc(row[:-_CRC_BYTES]) != row[-_CRC_BYTES:].tobytes() for row in stored):
-            raise DamageError(Path(file), "fails its checksum")
-        out.reshape(len(out), -1).view(np.uint8)[:] = stored[:, :-_CRC_BYTES]
-
-
-def _read_into(file: str | Path, offset: int, out: Array) -> None:
-    try:
-        with io.FileIO(file) as stream:
-            stream.seek(offset)
-            if stream.readinto(out.data) != out.nbytes:
-                raise DamageError(Path(file), "is cut short")
-    except FileNotFoundError as error:
-        raise DamageError(Path(file), "is missing") from error
 
 
 def content_fingerprint(attributes: Mapping[str, Any], checksums: Mapping[str, str]) -> str:
@@ -150,11 +46,11 @@ class StoreWriter:
             content = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
         chunk = tuple(max(1, length) for length in values.shape)
         dtype = "string" if text else values.dtype.name
-        self._describe(path, values.shape, chunk, dtype, _TEXT if text else _CHECKED)
-        self.checksums[path] = _crc(content).hex()
+        self._describe(path, values.shape, chunk, dtype, _TEXT if text else CHECKED)
+        self.checksums[path] = crc(content).hex()
         if values.size:
-            with replacing(_chunk_file(self.root, path, 0, values.ndim)) as partial:
-                partial.write_bytes(content + _crc(content))
+            with replacing(chunk_file(self.root, path, 0, values.ndim)) as partial:
+                partial.write_bytes(content + crc(content))
 
     def add_rows(self, path: str, count: int, form: RowFormat) -> None:
         """Declare a row array. The caller puts its shards at `form.file(root, path, shard)`."""
@@ -225,14 +121,14 @@ class Store:
         """A whole small array, checked and read-only."""
         node, shape = self._nodes[path], self.shape(path)
         chunk = tuple(node["chunk_grid"]["configuration"]["chunk_shape"])
-        if node["codecs"] != _CHECKED or chunk != shape:
+        if node["codecs"] != CHECKED or chunk != shape:
             return np.asarray(self._through_zarr(path)[...])
-        return self._chunk(path)[:-_CRC_BYTES].view(node["data_type"]).reshape(shape)
+        return self._chunk(path)[:-CRC_BYTES].view(node["data_type"]).reshape(shape)
 
     def checksum(self, path: str) -> str:
         """Of a small array, as `StoreWriter.checksums` has it."""
         return (
-            self._chunk(path)[-_CRC_BYTES:].tobytes() if all(self.shape(path)) else _crc(b"")
+            self._chunk(path)[-CRC_BYTES:].tobytes() if all(self.shape(path)) else crc(b"")
         ).hex()
 
     def size_bytes(self, path: str) -> int:
@@ -240,14 +136,14 @@ class Store:
         return math.prod(self.shape(path)) * (8 if dtype == "string" else np.dtype(dtype).itemsize)
 
     def _chunk(self, path: str) -> Array:
-        file = _chunk_file(self.root, path, 0, len(self.shape(path)))
+        file = chunk_file(self.root, path, 0, len(self.shape(path)))
         try:
             content = np.frombuffer(file.read_bytes(), np.uint8)
         except FileNotFoundError as error:
             raise DamageError(file, "is missing") from error
         finally:
             self._check_not_replaced()
-        if _crc(content[:-_CRC_BYTES]) != content[-_CRC_BYTES:].tobytes() or len(content) <= 4:
+        if crc(content[:-CRC_BYTES]) != content[-CRC_BYTES:].tobytes() or len(content) <= 4:
             raise DamageError(file, "fails its checksum")
         return content
 
@@ -255,13 +151,8 @@ class Store:
         """These rows of a row array; `check` tests their checksums too."""
         form = RowFormat(self.shape(path)[1:])
         out = np.empty((len(rows), *form.shape), np.float16)
-        shards, places = np.divmod(rows, form.shard_rows)
-        starts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (places == 0))
-        runs = np.stack(
-            [starts, np.append(starts, len(rows))[1:], shards[starts], places[starts]], 1
-        ).tolist()
         try:
-            for start, stop, shard, place in runs:
+            for start, stop, shard, place in form.runs(rows):
                 if file := self.shard(path, shard):
                     form.read(file, place, out[start:stop], check)
                 else:
@@ -269,6 +160,18 @@ class Store:
         finally:
             self._check_not_replaced()
         return out
+
+    def prefetch(self, path: str, rows: Ints) -> None:
+        """Have these rows brought into the page cache."""
+        if not hasattr(os, "posix_fadvise"):
+            self.read(path, rows)
+            return
+        form = RowFormat(self.shape(path)[1:])
+        for start, stop, shard, place in form.runs(rows):
+            if file := self.shard(path, shard):
+                with io.FileIO(file) as stream:
+                    span = place * form.row_bytes, (stop - start) * form.row_bytes
+                    os.posix_fadvise(stream.fileno(), *span, os.POSIX_FADV_WILLNEED)
 
     def shard(self, path: str, number: int) -> str | None:
         """A shard's file, or None if another program has stored it in another way."""

@@ -11,6 +11,7 @@ import numpy as np
 from rfcore.arrays import Floats, Ints
 from rfcore.skeleton import BONES, KEYPOINTS
 from rfcore.text import name_key
+from rfdataset.chunks import Array
 from rfdataset.echoes import flags_of
 from rfdataset.layout import (
     CUBE_FRAMES,
@@ -25,7 +26,6 @@ from rfdataset.layout import (
 )
 from rfdataset.samples import UNKNOWN_LABELS, TakeSamples
 from rfdataset.splits import NO_SPLIT, Splits
-from rfdataset.store import Array
 
 _MEANINGS = {
     "frame": "On the floor below the first radar: x along its array, y forward, z up",

@@ -12,10 +12,11 @@ import numpy as np
 from rfcore.arrays import Bools
 from rfcore.progress import track
 from rfcore.workers import thread_pool
+from rfdataset.chunks import DamageError, RowFormat
 from rfdataset.layout import CUBE_FRAMES, MAIN_SPLITS, SAMPLE_PERIOD_NS, radar_path
 from rfdataset.reader import Dataset
 from rfdataset.split_plan import subjects_of
-from rfdataset.store import DamageError, RowFormat, Store, content_fingerprint
+from rfdataset.store import Store, content_fingerprint
 
 _READ_BYTES = 4 << 20
 

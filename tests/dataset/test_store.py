@@ -11,7 +11,7 @@ import zarr
 import rfdataset
 from rfcore.errors import InputError
 from rfcore.skeleton import KEYPOINTS
-from rfdataset import staging, store
+from rfdataset import chunks, staging
 from tests.dataset.studies import SMALL, array_take, contents
 
 TAKE = array_take(300, activity="walk")
@@ -19,7 +19,7 @@ TAKE = array_take(300, activity="walk")
 
 @pytest.fixture(autouse=True)
 def many_shards(monkeypatch):
-    monkeypatch.setattr(store, "MAX_SHARD_ROWS", 64)
+    monkeypatch.setattr(chunks, "MAX_SHARD_ROWS", 64)
 
 
 @pytest.fixture

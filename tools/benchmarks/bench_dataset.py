@@ -156,10 +156,10 @@ def paper_scale(scratch: Path) -> Iterator[Figure]:
     import numpy as np
 
     import rfdataset
-    from rfdataset import store
+    from rfdataset import chunks
     from tests.dataset.studies import RADARS
 
-    store.SHARD_BYTES //= 100
+    chunks.SHARD_BYTES //= 100
     rng, path, grid = np.random.default_rng(0), scratch / "d.zarr", rfdataset.Grid(cell_m=0.5)
     maps = dict.fromkeys(RADARS, rng.random((590, 2, *grid.shape)).astype(np.float16))
     cubes = dict.fromkeys(RADARS, rng.random((1180, 4, 9)).astype(np.float16))

@@ -12,9 +12,10 @@ import numpy as np
 from rfcore.errors import InputError
 from rfcore.files import replacing
 from rfcore.progress import progress
+from rfdataset.chunks import RowFormat
 from rfdataset.layout import GUARD, axes_of
 from rfdataset.staging import check_room
-from rfdataset.store import RowFormat, Store
+from rfdataset.store import Store
 
 
 def export_hdf5(dataset: str | os.PathLike[str], output: str | os.PathLike[str]) -> int:
