@@ -53,3 +53,22 @@ def test_cameras_mounted_sideways_or_upside_down(tmp_path, degrees):
     errors_mm = error_mm(poses.position_m, true_poses([person.motion], footage.time_ns))
     assert np.isfinite(errors_mm[-8:]).mean() > 0.9
     assert np.nanmean(errors_mm) < 45
+
+
+def test_people_shoulder_to_shoulder_do_not_borrow_each_others_limbs(tmp_path):
+    first = scenes.walker(2)
+    beside = replace(scenes.walker(2, name="second"), motion=first.motion.moved(shift_m=(0.4, 0.3)))
+    footage = filmed(footage_of(ring(8, SIZE), 2), [first, beside], tmp_path)
+    poses = label_video(footage, PoseSettings(views=5))
+    true_m = true_poses([first.motion, beside.motion], footage.time_ns)
+    assert scenes.identity_switches(poses.position_m, true_m) == 0
+    who = scenes.nearest_person(poses.position_m, true_m)[-1]
+    assert sorted(who) == [0, 1]
+    assert np.nanmean(error_mm(poses.position_m, true_m[:, who])) < 35
+
+
+def test_late_webcams_are_found_in_video(tmp_path):
+    person, late_s = scenes.walker(5), np.array([0, 0.12, 0, 0, 0])
+    footage = filmed(footage_of(ring(5, SIZE), 5), [person], tmp_path, late_s)
+    figures = label_video(footage, PoseSettings()).details["cameras"].values()
+    assert [own["delay_s"] for own in figures] == pytest.approx(late_s, abs=0.02)

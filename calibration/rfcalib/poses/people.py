@@ -26,10 +26,12 @@ class Person:
     size_m: float  # the sum of the bones' lengths
 
     @classmethod
-    def of(cls, track: Track) -> "Person":
-        poses_m, (starts, ends) = np.array(track.poses_m), np.transpose(BONES)
+    def of(cls, track: Track, first: int) -> "Person":
+        """The track from its `first` moment on."""
+        poses_m, (starts, ends) = np.array(track.poses_m[first:]), np.transpose(BONES)
         size_m = np.median(np.linalg.norm(poses_m[:, starts] - poses_m[:, ends], axis=-1), axis=0)
-        return cls(np.array(track.ticks), centre_m(poses_m), track.rows, float(size_m.sum()))
+        ticks, rows = np.array(track.ticks[first:]), track.rows[first:]
+        return cls(ticks, centre_m(poses_m), rows, float(size_m.sum()))
 
     def followed_by(self, later: "Person") -> "Person":
         return Person(
@@ -50,8 +52,8 @@ def find_people(footage: Footage, sights: Sights) -> list[Person]:
         tracker.update(now, now * footage.period_s, sights[order[bounds[now] : bounds[now + 1]]])
     people: list[Person] = []
     for track in tracker.tracks:
-        if len(track.ticks) >= _ticks(footage, _REAL_AFTER_S):
-            new = Person.of(track)
+        if len(track.ticks) >= (least := _ticks(footage, _REAL_AFTER_S)):
+            new = Person.of(track, track.settled_from(within=int(least)))
             doubts = [_doubt(person, new, footage.period_s) for person in people]
             if doubts and doubts[best := int(np.argmin(doubts))] < 1:
                 people[best] = people[best].followed_by(new)

@@ -18,6 +18,7 @@ MAX_PEOPLE = 12
 LOST_AFTER_S = 1.0
 _MATCH_M = 0.3  # how far a detection may lie from where its person is expected
 _AGREE_M = 0.17  # how far from where the other views put them
+_SETTLED_M = 0.06
 _TOSS_UP_M = 0.08
 _SWERVE_M_PER_S = 1.0
 _SAME_PERSON_M = 0.2
@@ -113,6 +114,7 @@ class Track:
     ticks: list[int] = field(default_factory=list)  # at which two views agreed
     poses_m: list[Floats] = field(default_factory=list)  # at those ticks
     rows: list[Ints] = field(default_factory=list)  # the detections at those ticks
+    misfit_m: list[float] = field(default_factory=list)  # their median distance from the pose
 
     def travel_m(self, seconds: Floats) -> Floats:
         """[..., 1, xyz] in `seconds` [...]."""
@@ -128,7 +130,8 @@ class Track:
             return
         expected_m, travel_m = self.expected_m(time_s), self.travel_m(sights.time_s - time_s)
         pose_m = sights.meet(expected_m, travel_m)
-        self.agreeing = int((sights.distance_m(pose_m + travel_m) < _AGREE_M).sum())
+        distance_m = sights.distance_m(pose_m + travel_m)
+        self.agreeing = int((distance_m < _AGREE_M).sum())
         if self.agreeing < 2:
             return
         surprise_m = centre_m(pose_m) - centre_m(expected_m)
@@ -137,6 +140,13 @@ class Track:
         self.ticks.append(tick)
         self.poses_m.append(pose_m)
         self.rows.append(sights.row)
+        self.misfit_m.append(float(np.sort(distance_m)[len(sights) // 2]))
+
+    def settled_from(self, within: int) -> int:
+        """The moment from which this is one person. A track can begin as a blend of two."""
+        limit_m = max(2.5 * float(np.median(self.misfit_m)), _SETTLED_M)
+        poor = np.array(self.misfit_m[:-1][:within]) > limit_m
+        return int(np.flatnonzero(poor).max(initial=-1)) + 1
 
 
 class Tracker:
