@@ -1,0 +1,190 @@
+import base64
+import io
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import rfcapture
+import rfdataset
+from rfrig import pages
+from rfrig.report import scrubber
+from rfrig.sim.bulk import Plan, simulate
+from tests.dataset.studies import RADARS, SMALL, array_take, contents
+from tests.tools.browser import MARKUP, chromium
+from tools.benchmarks.bench_pages import DRIFT, logged_take
+from tools.benchmarks.capture_rigs import replay_study
+
+PLACED = {
+    "horizontal": {"position_m": [0, 0, 1], "axis": [1, 0, 0]},
+    "vertical": {"position_m": [0, 0, 1], "axis": [0, 0, 1]},
+}
+
+
+def report(run, *words, cwd="."):
+    """What the command printed, and the facts in its page."""
+    outcome = json.loads(run("rfdataset report --json", *words, cwd=cwd).stdout)
+    with open(outcome["path"], encoding="utf-8") as file:  # noqa: PTH123
+        outcome["html"] = file.read()
+    outcome["found"] = [found for group in outcome["findings"] for found in group["found"]]
+    return outcome, json.loads(re.search('id="facts">(.*?)</script>', outcome["html"])[1])
+
+
+def brightest_m(picture, spans_m):
+    image = np.array(Image.open(io.BytesIO(base64.b64decode(picture.split(",")[1]))).convert("L"))
+    row, column = np.unravel_index(image.argmax(), image.shape)
+    shares = (column + 0.5) / image.shape[1], 1 - (row + 0.5) / image.shape[0]
+    return [low + share * (high - low) for share, (low, high) in zip(shares, spans_m, strict=True)]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("étude 1")
+    study = rfcapture.create_study(folder, simulated=True, cameras=0)
+    simulate(study, Plan(subjects=["s1", "s2"], seconds=2, true_labels=True))
+    rfdataset.build(study, "50/50", workers=1, cell_m=0.1)
+    return study
+
+
+def test_a_takes_skeleton_lies_on_its_echo_and_the_study_is_left_alone(run, built):
+    before = contents(built.dataset_path), sorted(built.root.glob(".*"))
+    outcome, facts = report(run, "recordings/room1/0001", cwd=built.root)
+    assert outcome["verdict"] != "needs fixing"
+    assert (contents(built.dataset_path), sorted(built.root.glob(".*"))) == before
+    ((name, take),) = facts["takes"]
+    assert (name, len(take["clip"]["maps"])) == ("room1/0001", 2)
+    for shown in take["clip"]["maps"]:
+        peaks_m = np.array(
+            [brightest_m(picture, shown["spans_m"]) for picture in shown["pictures"]]
+        )
+        apart_m = np.linalg.norm(np.array(shown["points_m"])[:, 0] - peaks_m[:, None], axis=-1)
+        assert np.median(apart_m.min(axis=1)) < 0.3
+    assert str(built.root) not in outcome["html"]
+
+
+def test_a_dataset_that_lags_behind_its_study_says_so(run, built, tmp_path):
+    study = shutil.copytree(built.root, tmp_path / "study")
+    assert report(run, cwd=study)[0]["verdict"] != "needs fixing"
+    (study / "takes.csv").write_text("take,subject,exclude\nroom1/1,s9,\nroom1/2,,yes\n")
+    outcome, _ = report(run, cwd=study)
+    assert outcome["verdict"] == "needs fixing"
+    assert outcome["findings"][0]["found"] == [
+        "room1/0002 is excluded, and still in the dataset.",
+        "room1/0001 has been corrected in takes.csv.",
+    ]
+
+
+def test_a_failed_take_still_gets_its_gaps_and_clock_fits(run, tmp_path):
+    study = rfcapture.create_study(tmp_path, simulated=True, cameras=2)
+    logged_take(study, 20, {"cam01": range(50, 80)})
+    outcome, facts = report(run, "lab/1", cwd=tmp_path)
+    assert outcome["verdict"] == "needs fixing"
+    assert "lab/0001: cam01 lost 30 frames, for up to 3.1 s." in outcome["found"]
+    assert "--board" in outcome["found"][0]
+    stream = facts["takes"][0][1]["streams"][-1]
+    assert np.allclose(stream["gaps_s"], [[4.9, 8.0]], atol=0.002)
+    assert stream["drift_ms"][-1] == pytest.approx(1e3 * DRIFT * 19.9, abs=0.02)
+    with chromium() as tab:
+        tab.goto(f"file://{outcome['path']}")
+        assert tab.inner_text("#verdict") == "Needs fixing"
+        assert tab.locator("#drift .scatterlayer .trace").count() == 4
+        assert tab.locator("#scrubber").is_hidden()
+
+
+def test_camera_images_appear_only_when_asked_for(run, tmp_path):
+    study, rendering = replay_study(tmp_path, cameras=1, radars=0)
+    with rfcapture.new_take(study, "lab") as draft:
+        stream = draft.stream("cam00", "camera", payload="video.mkv", period_ns=10**8)
+        shutil.copy(rendering / "video.mkv", stream.folder)
+        stream.set_frames(10**18 + 10**8 * np.arange(20))
+        stream.mark_stopped()
+    assert "data:image" not in json.dumps(report(run, "lab/1", cwd=study.root)[1])
+    (still,) = report(run, "lab/1", "--images", cwd=study.root)[1]["takes"][0][1]["stills"]
+    assert still["caption"].startswith("cam00") and still["picture"].startswith("data:image/jpeg")
+
+
+def test_the_charts_count_what_the_dataset_holds(run, tmp_path):
+    def standing(x_m, error_m, **about):
+        pose_m = np.tile([x_m, 3.1, 1.0], (40, 1, 14, 1))
+        pose_m[:10, :, 4] = np.nan
+        errors = np.where(np.isfinite(pose_m[..., 0]), error_m, np.nan)
+        return array_take(40, pose_m=pose_m, pose_error_m=errors, **about)
+
+    takes = [
+        standing(-1.1, 0.02, activity="walk", subject="a", split="train"),
+        standing(-1.1, 0.02, activity="sit", subject="a", split="train"),
+        standing(2.1, 0.4, activity="walk", subject="b", split="test"),
+    ]
+    rfdataset.write_arrays(tmp_path / "d.zarr", takes, SMALL)
+    outcome, facts = report(run, tmp_path / "d.zarr")
+    assert "The test split has no sample of: sit." in outcome["found"]
+    assert "scene/0003: its labels are known only to 40 cm." in outcome["found"]
+    whole = facts["whole"]
+    assert whole["balance"]["subject"] == {"train": {"a": 80}, "test": {"b": 40}}
+    assert whole["keypoints"]["known"][3:5] == [1, 0.75]
+    assert [spread[0] for spread in whole["keypoints"]["error_cm"]] == [2, 40]
+    for split, x_m, seconds in zip(whole["floor"]["splits"], (-1.1, 2.1), (8, 4), strict=True):
+        cells = np.array(split["seconds"], float)
+        (cell,) = np.argwhere(cells > 0)
+        assert np.nansum(cells) == seconds
+        assert np.allclose(whole["floor"]["first_m"] + 0.25 * cell[::-1], [x_m, 3.1], atol=0.125)
+
+
+def test_clips_keep_to_their_budget_and_cover_every_split(tmp_path, monkeypatch):
+    takes = [array_take(100, n, split="test" if n == 11 else "train") for n in range(12)]
+    rfdataset.write_arrays(tmp_path / "d.zarr", takes, SMALL)
+    monkeypatch.setattr(scrubber, "MAX_PICTURE_BYTES", 300_000)
+    clips = scrubber.clips(rfdataset.open(tmp_path / "d.zarr"), ["scene/0004"])
+    assert {"scene/0004", "scene/0012"} <= clips.keys() and len(clips) <= scrubber.MAX_CLIPS
+    maps = [(clip, shown) for clip in clips.values() for shown in clip["maps"]]
+    assert 150_000 < sum(len("".join(shown["pictures"])) for _, shown in maps) < 330_000
+    assert all(len(shown["pictures"]) == len(clip["time_s"]) for clip, shown in maps)
+
+
+def test_names_like_html_stay_text_and_the_scrubber_moves(run, tmp_path):
+    named = {"scene": MARKUP, "subject": MARKUP, "activity": MARKUP, "radars": PLACED}
+    takes = [
+        array_take(20, split="train", **named),
+        array_take(20, 1, split="test", pose_m=None, **named),
+    ]
+    rfdataset.write_arrays(tmp_path / "d.zarr", takes, SMALL)
+    outcome, _ = report(run, tmp_path / "d.zarr")
+    with chromium() as tab:
+        tab.goto(f"file://{outcome['path']}")
+        assert tab.locator("img, a").count() == 0
+        assert tab.text_content("#by-scene .xtick text") == MARKUP
+        assert tab.text_content("#take option").startswith(f"{MARKUP}/0001")
+        assert tab.locator("#skeleton canvas").count() and tab.locator("#rig canvas").count()
+        pictures = tab.locator("#maps .layer-subplot image, #maps .layer-below image")
+        assert pictures.count() == len(RADARS)
+        before = pictures.first.get_attribute("href")
+        tab.fill("#slider", "3")
+        assert tab.inner_text("#moment").startswith(f"0.3 s, train, {MARKUP}")
+        assert pictures.first.get_attribute("href") != before
+        tab.select_option("#take", index=1)
+        assert tab.locator("#skeleton").is_hidden() and ", test, " in tab.inner_text("#moment")
+        assert [url for url in tab.requested if not url.startswith("data:")] == [tab.url]
+
+
+@given(st.text("<>/&\"'{}%scriptb ", max_size=30))
+def test_no_text_adds_markup_to_a_page(name):
+    def tags(study):
+        return re.findall("<[^>]*>", pages.render("live.html", [], study=study, simulated=False))
+
+    assert tags(name) == tags("plain")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [([], "rfdataset build"), (["lab/7"], "no take"), (["-o", "rig.toml"], ".html")],
+)
+def test_a_report_that_cannot_be_made_writes_nothing(run, tmp_path, words, message):
+    rfcapture.create_study(tmp_path, simulated=True, cameras=0)
+    before = contents(tmp_path)
+    assert message in run("rfdataset report", *words, cwd=tmp_path, exit_code=2).output
+    assert contents(tmp_path) == before

@@ -1,0 +1,152 @@
+"""The verdict: what is wrong with a take or a dataset, and what to do about it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from rfcapture import Take
+from rfcapture.health import HEAVY_LOSS, LONG_GAP_S, TakeHealth
+from rfdataset.layout import TEST
+
+Record = Mapping[str, Any]
+
+NOTABLE_LOSS = 0.05  # a cascade drops 2 % when all is well
+LOOSE_LABELS_M = 0.15  # the median radius that holds 95 % of label errors
+LOOSE_CAMERA_PX = 1.0
+
+_RECORD_AGAIN = "Record the take again, or trim or exclude it in takes.csv."
+# By what a take's record counts: the share that is notable, its name, and the remedy.
+_SHARES = {
+    "unlabelled": (
+        0.1,
+        "have no pose",
+        "Keep the person in view of several cameras, in good light.",
+    ),
+    "out_of_beam": (0.1, "lie outside a beam or the grid", "Keep the person before both radars."),
+    "weak_echo": (
+        0.25,
+        "have a weak echo at the label",
+        "Unless the person stood still, see in the scrubber that skeleton and echo agree, and run "
+        "`rfcalib radars`.",
+    ),
+    "unlabelled_person": (
+        0.01,
+        "show someone who is not labelled",
+        "Trim the take in takes.csv, or leave flagged samples out of training.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["fix", "check"]
+    found: str
+    advice: str
+
+
+def verdict(findings: Iterable[Finding]) -> str:
+    levels = {finding.level for finding in findings}
+    return "needs fixing" if "fix" in levels else "usable" if levels else "good"
+
+
+def grouped(findings: Iterable[Finding]) -> list[dict[str, Any]]:
+    """One entry for each remedy, those to fix first."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for finding in sorted(dict.fromkeys(findings), key=lambda finding: finding.level != "fix"):
+        groups.setdefault((finding.level, finding.advice), []).append(finding.found)
+    return [{"level": k[0], "advice": k[1], "found": found} for k, found in groups.items()]
+
+
+def of_streams(health: TakeHealth) -> Iterator[Finding]:
+    damaged = health.verdict == "damaged"
+    for fault in health.faults:
+        when = "" if fault.at_s is None else f" at {fault.at_s:.1f} s"
+        found = f"{health.take}: {fault.source}{when}: {fault.message}"
+        advice = _RECORD_AGAIN if damaged else "Run `rfcapture check` before the next take."
+        yield Finding("fix" if damaged else "check", found, advice)
+    for name, stream in health.streams.items():
+        share = min(stream.lost / (stream.frames + stream.lost), 1)
+        longest_s = max((gap.end_s - gap.start_s for gap in stream.gaps), default=0)
+        found = f"{health.take}: {name} lost {stream.lost} frames, for up to {longest_s:.1f} s."
+        if damaged and (share > HEAVY_LOSS or longest_s > LONG_GAP_S):
+            yield Finding("fix", found, _RECORD_AGAIN)
+        elif share > NOTABLE_LOSS:
+            yield Finding("check", found, "Try the device with `rfcapture check --device NAME`.")
+        if stream.estimated:
+            found = f"{health.take}: the times of {name} are estimated."
+            yield Finding("check", found, "Import timestamps with it, if there are any.")
+
+
+def of_samples(record: Record, median_error_m: float) -> Iterator[Finding]:
+    """`record` is a row of a dataset's table of takes."""
+    take, count = record["id"], max(sum(record["samples"].values()), 1)
+    counts = record["flagged"] | {"unlabelled": record["unlabelled"] * bool(record["labels"])}
+    for key, (limit, what, advice) in _SHARES.items():
+        if (share := counts[key] / count) > limit:
+            level: Any = "fix" if key == "unlabelled" and share > 0.5 else "check"
+            yield Finding(level, f"{take}: {share:.0%} of the samples {what}.", advice)
+    dropped = sum(record["dropped"].values())
+    if (share := dropped / (dropped + count + record["guard_samples"])) > HEAVY_LOSS:
+        found = f"{take}: {share:.0%} of its times give no sample, mostly: "
+        found += max(record["dropped"], key=record["dropped"].get) + "."
+        yield Finding("check", found, "See the time line for the stream that has the gaps.")
+    if median_error_m > LOOSE_LABELS_M:
+        found = f"{take}: its labels are known only to {100 * median_error_m:.0f} cm."
+        yield Finding("check", found, "Add cameras or light, or record a new board take.")
+    for name, radar in record["radars"].items():
+        if record["labels"] and radar.get("source") == "taped":
+            found = f"{take}: radar '{name}' is placed by tape alone."
+            yield Finding("check", found, "Record one person walking for 30 s in that scene.")
+    for note in record["notes"]:
+        yield Finding("check", f"{take}: {note}", "See that this is what you expect.")
+
+
+def of_calibration(report: Record) -> Iterator[Finding]:
+    source = report["source"]
+    for camera in report["cameras"]:
+        if camera.get("rms_px", 0) > LOOSE_CAMERA_PX:
+            found = f"{source}: {camera['name']} fits the board to {camera['rms_px']:.1f} px."
+            yield Finding("check", found, "Record a new board take, moving the board slowly.")
+    for note in report["notes"]:
+        yield Finding("check", f"{source}: {note}", "See that this is what you expect.")
+
+
+def of_dataset(summary: Record, activities: Mapping[str, Mapping[str, int]]) -> Iterator[Finding]:
+    """`activities` counts the samples by split, then activity."""
+    for take in summary["left_out"]:
+        advice = "Run `rfdataset report TAKE` for the cause; mend it, or exclude it in takes.csv."
+        yield Finding("fix", f"{take} could not be used.", advice)
+    if TEST not in summary["splits"]:
+        yield Finding("check", "There is no test split.", "Run `rfdataset build --split 80/20`.")
+    elif summary["split_unit"] in ("take", "block"):
+        found = f"The split is by {summary['split_unit']}, so a person may be in training and test."
+        advice = "For scores on new people, record several with --subject and build --by subject."
+        yield Finding("check", found, advice)
+    for split in sorted(summary["splits"].keys() & {"train", TEST}):
+        if absent := [name for name in summary["activities"] if not activities[split].get(name)]:
+            found = f"The {split} split has no sample of: {', '.join(absent)}."
+            yield Finding("check", found, "Have every subject perform every activity.")
+    if 0 < summary["simulated_takes"] < summary["takes"]:
+        found = f"{summary['simulated_takes']} of {summary['takes']} takes are simulated."
+        yield Finding("check", found, "Keep simulated and real takes in separate studies.")
+
+
+def of_changes(
+    records: Mapping[str, Record], takes: Mapping[str, Take], excluded: set[str], failed: list[str]
+) -> Iterator[Finding]:
+    """What has happened in the study since the build."""
+    advice = "The dataset is out of date. Run `rfdataset build`."
+    for name in sorted(excluded & records.keys()):
+        yield Finding("fix", f"{name} is excluded, and still in the dataset.", advice)
+    for name, take in takes.items():
+        now: dict[str, Any] = {
+            "start_ns": take.start_ns,
+            "end_ns": take.end_ns,
+            "subject": take.subject,
+        }
+        now |= {"activities": [each.model_dump() for each in take.activities]}
+        if name not in records:
+            if not take.is_board and name not in failed:
+                yield Finding("check", f"{name} is not in the dataset yet.", advice)
+        elif "raw" in records[name] and any(records[name][k] != v for k, v in now.items()):
+            yield Finding("fix", f"{name} has been corrected in takes.csv.", advice)

@@ -1,0 +1,198 @@
+"""Gathering what is known about a take or a dataset into one page."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import rfcalib
+import rfdataset
+from rfcapture import Study, Take, take_health
+from rfcapture.rig import RIG_FILE
+from rfcore.errors import InputError, RigError
+from rfcore.files import write_text
+from rfcore.progress import track
+from rfcore.skeleton import BONES, KEYPOINTS
+from rfdataset import Dataset, Grid, SplitRules
+from rfdataset.assembly import assembling
+from rfdataset.preprocessing import DECIBEL_REFERENCE
+from rfdataset.recorded import take_samples
+from rfdataset.split_plan import SplitPlan
+from rfdataset.summary import describe, split_table
+from rfdataset.workers import Workers
+from rfrig import pages
+from rfrig.report import charts, findings, scrubber
+from rfrig.report.findings import Finding
+from rfrig.report.stills import stills
+
+Record = Mapping[str, Any]
+
+MAX_DETAILED = 200  # takes with charts of their own; those with findings come first
+
+
+@dataclass
+class _Page:
+    title: str
+    simulated: bool
+    study: Study | None
+    about: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    takes: dict[str, dict[str, Any]] = field(default_factory=dict)  # their charts
+    calibrations: dict[str, dict[str, Any]] = field(default_factory=dict)  # by fingerprint
+    whole: dict[str, Any] = field(default_factory=dict)  # the charts of all takes together
+    card: dict[str, Any] | None = None
+
+    def add_streams(self, take: Take) -> None:
+        health = take_health(take)
+        self.findings += findings.of_streams(health)
+        self.takes.setdefault(take.id, {}).update(charts.streams(take, health))
+
+    def add_calibration(self, calibration: rfcalib.CameraCalibration) -> None:
+        report = self.calibrations[calibration.fingerprint] = calibration.report()
+        self.findings += findings.of_calibration(report)
+
+    def write(self, path: Path) -> dict[str, Any]:
+        # A card is passed on, and should not tell where the study lies.
+        home = f"{self.study.root}/" if self.study else ""
+        found = [Finding(f.level, f.found.replace(home, ""), f.advice) for f in self.findings]
+        outcome = {"verdict": findings.verdict(found), "findings": findings.grouped(found)}
+        facts = {"keypoints": KEYPOINTS, "bones": BONES, "takes": list(self.takes.items())}
+        facts |= {"calibrations": self.calibrations, "whole": self.whole}
+        plotly = Path(str(files("plotly"))) / "package_data" / "plotly.min.js"
+        scripts = plotly, pages.TEMPLATES / "report.js"
+        write_text(path, pages.render("report.html", scripts, page=self, facts=facts, **outcome))
+        return {"path": path, **outcome}
+
+
+def report_take(
+    study: Study, take: Take, output: Path | None = None, images: bool = False
+) -> dict[str, Any]:
+    """Calibrates, labels and places as a build would; what refuses the take is a finding.
+
+    Returns the file's `path`, the `verdict` and the `findings`.
+    """
+    page = _Page(f"{'Board take' if take.is_board else 'Take'} {take.id}", take.simulated, study)
+    page.add_streams(take)
+    try:
+        about = [f"{(take.end_ns - take.start_ns) / 1e9:.1f} s", f"{len(take.cameras)} cameras"]
+        about += [f"{len(take.radars)} radars", *(f"subject {s}" for s in [take.subject] if s)]
+        about += [*dict.fromkeys(activity.name for activity in take.activities), *take.tags]
+        page.about.append(", ".join(about))
+        if images:
+            page.takes[take.id]["stills"] = stills(take, (take.start_ns + take.end_ns) // 2)
+        if take.is_board:
+            page.add_calibration(calibration := rfcalib.ensure_cameras(study, take))
+            poses = [camera.camera_from_world.inverse() for camera in calibration.cameras]
+            page.takes[take.id] |= {
+                "calibration": calibration.fingerprint,
+                "cameras": charts.cameras([c.name for c in calibration.cameras], poses),
+            }
+        else:
+            with _as_dataset(study, take) as data:
+                page.about.append(f"{len(data):,} samples; {_labels(data)}")
+                _add_samples(page, data, {take.id: take}, images)
+    except RigError as error:
+        advice = "As it is, the take cannot be used. Mend this, then make the report again."
+        page.findings.insert(0, Finding("fix", str(error), advice))
+    return page.write(output or study.reports_dir / f"{take.id.replace('/', '-')}.html")
+
+
+def report_dataset(path: Path, output: Path | None = None, images: bool = False) -> dict[str, Any]:
+    """Computes and changes nothing. A study that holds the dataset adds its takes' logs."""
+    data, summary = rfdataset.open(path), rfdataset.summarize(path)
+    home, name = data.path.resolve().parent, data.path.resolve().name
+    study = Study(home) if (home / RIG_FILE).is_file() else None
+    page = _Page(f"Dataset {name}", bool(summary["simulated_takes"]), study)
+    records, takes = {record["id"]: record for record in data.attrs["takes"]}, {}
+    if study and data.attrs["origin"] == "a study":
+        catalog = study.catalog()
+        takes = {take.id: take for take in catalog.takes}
+        here = [takes[name] for name in records if name in takes]
+        for take in track(here, "Reading the takes' logs", len(here)):
+            page.add_streams(take)
+        failed = summary["left_out"]
+        page.findings += findings.of_changes(records, takes, catalog.excluded_ids, failed)
+    if images and not takes:
+        raise InputError(f"{path} holds no camera images, and no study's videos lie beside it.")
+    balance = page.whole["balance"] = charts.balance(data)
+    page.findings += findings.of_dataset(summary, balance["activity"])
+    first, *lines = describe(summary | {"path": name})
+    page.about = [first.removeprefix(f"{name}: "), _labels(data)]
+    page.card = {"lines": lines, "splits": split_table(summary), "attrs": data.attrs}
+    page.card["arrays"] = {k: v for k, v in summary["arrays"].items() if "/" not in k}
+    _add_samples(page, data, takes, images)
+    folder = study.reports_dir if study else home
+    return page.write(output or folder / f"{Path(name).stem}.html")
+
+
+@contextmanager
+def _as_dataset(study: Study, take: Take) -> Iterator[Dataset]:
+    """The take alone, through the very steps of a build, on the grid of the study's dataset."""
+    grid = Grid()
+    with suppress(InputError):
+        grid = Grid.from_dict(rfdataset.open(study.dataset_path).attrs["grid"])
+    try:
+        samples = take_samples(study, take, grid)
+    except InputError as error:
+        raise InputError(f"{take.id}: {error}".replace(f"{take.id}: {take.id}", take.id)) from error
+    with tempfile.TemporaryDirectory(prefix=".report-", dir=study.root) as folder:
+        path, rules = Path(folder, "take.zarr"), SplitRules("100/0", "take", test_tags=())
+        with assembling(path, "a take", Workers(1)) as assembly:
+            assembly.run([samples], grid, DECIBEL_REFERENCE, SplitPlan(), rules)
+        yield rfdataset.open(path)
+
+
+def _labels(data: Dataset) -> str:
+    sources = sorted({record["labels"] for record in data.attrs["takes"] if record["labels"]})
+    modelled = any("calibration" in record for record in data.attrs["takes"])
+    kind = "poses are model-labelled" if modelled else "poses"
+    return f"{kind}: {', '.join(sources)}" if sources else "no poses"
+
+
+def _add_samples(page: _Page, data: Dataset, takes: Mapping[str, Take], images: bool) -> None:
+    records = data.attrs["takes"]
+    edges = np.searchsorted(data.array("take"), np.arange(len(records) + 1))
+    own = {record["id"]: slice(*edges[row : row + 2]) for row, record in enumerate(records)}
+    for record in records:
+        error_m = charts.median(data.array("pose_error_m")[own[record["id"]]])
+        page.findings += findings.of_samples(record, error_m)
+    calibrations = _stored_calibrations(page.study, {r.get("calibration") for r in records})
+    for calibration in calibrations.values():
+        page.add_calibration(calibration)
+
+    levels = {f.found.partition(": ")[0]: f.level for f in page.findings if f.level == "check"}
+    levels |= {f.found.partition(": ")[0]: f.level for f in page.findings if f.level == "fix"}
+    clips = scrubber.clips(data, [take for take, level in levels.items() if level == "fix"])
+    rank = {"fix": 0, "check": 1, None: 2}
+    ranked = sorted(records, key=lambda r: (r["id"] not in clips, rank[levels.get(r["id"])]))
+    logs, page.takes = page.takes, {}
+    for record in ranked[:MAX_DETAILED]:
+        name = record["id"]
+        shown = page.takes[name] = logs.get(name, {}) | {"level": levels.get(name)}
+        shown |= charts.rig(data, record, data.array("pose")[own[name]])
+        shown |= {"calibration": record.get("calibration"), "clip": clips.get(name)}
+        calibration = calibrations.get(record.get("calibration"))
+        if images and calibration and name in clips and name in takes:
+            sample = data.read((own[name].start + own[name].stop) // 2, ["pose", "time_ns"])
+            pose_m = charts.rigid(record["radar_from_world"]).inverse().apply(sample["pose"])
+            shown["stills"] = stills(takes[name], sample["time_ns"], calibration.cameras, pose_m)
+    summary = rfdataset.summarize(data.path)
+    page.whole |= {key: summary[key] for key in ("samples", "dropped", "flagged")}
+    page.whole |= {"keypoints": charts.keypoints(data), "floor": charts.floor(data)}
+
+
+def _stored_calibrations(
+    study: Study | None, wanted: set[str | None]
+) -> dict[str, rfcalib.CameraCalibration]:
+    """Those that the labels were made with, by fingerprint, if the study still has them."""
+    found = {}
+    for path in sorted(study.calibration_dir.glob("cameras/*/*.toml")) if study else ():
+        with suppress(InputError):
+            if (calibration := rfcalib.CameraCalibration.load(path)).fingerprint in wanted:
+                found[calibration.fingerprint] = calibration
+    return found
