@@ -53,6 +53,12 @@ def measure(job: MeasureJob) -> dict[str, Array] | DamageError:
     return found
 
 
+def echoes_db(grid: Grid, radar: Mapping[str, Any], pose_m: Floats, rows: list[Floats]) -> Floats:
+    """[sample] how far the echo of each pose [sample, keypoint, xyz] rises over the background."""
+    boxes = _boxes(grid, heatmap_points(radar, pose_m[:, None]))
+    return np.array([_echo_db(_widened(row), box) for row, box in zip(rows, boxes, strict=True)])
+
+
 def heatmap_points(radar: Mapping[str, Any], points_m: Floats) -> Floats:
     """Where points [..., xyz] of the radar frame lie in a heatmap: [..., (depth, across)] metres.
 

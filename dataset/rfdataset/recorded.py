@@ -49,7 +49,7 @@ def take_samples(
     placed = placement.radars if placement else {}
     known = before["radars"] if before and before["raw"] == take.fingerprint else {}
     valid = {name: _valid(stream, known.get(name)) for name, stream in take.radars.items()}
-    radars = {name: _frames(take, name, valid[name], placed.get(name)) for name in take.radars}
+    radars = {name: radar_frames(take, name, valid[name], placed.get(name)) for name in take.radars}
     time_ns = rfsync.time_grid(take.start_ns, take.end_ns, SAMPLE_PERIOD_NS)
     if poses:
         seen = rfsync.nearest(poses.time_ns, time_ns, _SAME_TIME_NS) >= 0
@@ -152,7 +152,7 @@ def _valid(stream: rfcapture.RadarStream, about: dict[str, Any] | None) -> Bools
     return valid
 
 
-def _frames(
+def radar_frames(
     take: rfcapture.Take, name: str, valid: Bools, placed: rfcalib.RadarPlacement | None
 ) -> RadarFrames:
     stream = take.radars[name]
