@@ -114,7 +114,8 @@ def _highest_lossless(card: str, host: str, receive: Callable[[float, Any], int]
         sender = context.Process(target=_send, args=(card, host, rate, packets, took_s))
         received = receive(rate, sender)
         sender.join()
-        return min(rate, packets * 1456 * 8e-6 / took_s.value) if received == packets else 0
+        sent = packets * 1456 * 8e-6 / took_s.value
+        return 0 if received < packets else rate if sent > 0.98 * rate else sent
 
     for rung in RUNGS_MBIT_PER_S:
         reached = lossless_rate(rung) or lossless_rate(rung)
