@@ -133,7 +133,8 @@ class RadarStream(Stream):
         """[frame]: whole, and not flagged by the reader of the radar's files."""
         return np.asarray(self.open().valid)
 
-    def open(self) -> rfradar.Capture:
+    def open(self, valid: Bools | None = None) -> rfradar.Capture:
+        """Pass `valid` from an earlier opening, since finding it can take a read of every file."""
         # Our own DCA1000 driver set the word order, so the samples need not confirm it.
         ours = self.info.clock == "node" and self.payload.is_file()
         capture = rfradar.open_capture(
@@ -148,6 +149,8 @@ class RadarStream(Stream):
                 f"{self.folder} holds {len(capture)} frames and times for {len(self)}: its files "
                 "are damaged. Restore them, or exclude the take in takes.csv."
             )
-        if not self.whole.all():
+        if valid is not None:
+            capture.valid = valid
+        elif not self.whole.all():
             capture.valid = capture.valid & self.whole
         return capture

@@ -247,9 +247,7 @@ class _Raw:
     def open(self, numbers: Ints) -> tuple[rfradar.Capture, Ints]:
         """The capture, and where the frames with these numbers are in it."""
         stream = self.take.radars[self.radar]
-        capture = stream.open()
-        capture.valid = self.valid  # or every shard would search all the files again
-        return capture, np.searchsorted(stream.frame_number, numbers)
+        return stream.open(self.valid), np.searchsorted(stream.frame_number, numbers)
 
     def range_doppler(self, numbers: Ints) -> Iterator[Floats]:
         return preprocessing.range_doppler_rows(*self.open(numbers))
