@@ -55,11 +55,7 @@ class PoseSamples:
         Where there is none, the next one towards the middle stands in, so that no heatmap comes
         from another take or split or from outside the window.
         """
-        steps = np.arange(count) - count // 2
-        wanted = self._tick[indices, None] + steps
-        later = np.searchsorted(self._tick, wanted)
-        earlier = np.searchsorted(self._tick, wanted, side="right") - 1
-        return np.where(steps < 0, later, earlier)
+        return around(self._tick, indices, count)
 
     def spread(self, most: int) -> Ints:
         """At most this many indices, evenly spaced."""
@@ -93,6 +89,15 @@ class PoseSamples:
                 time_ns = self.time_ns[own]
                 found[own] |= (time_ns > first_ns - margin_ns) & (time_ns < last_ns + margin_ns)
         return found
+
+
+def around(tick: Ints, indices: Ints, count: int) -> Ints:
+    """`PoseSamples.neighbours`, for any samples with these rising places on the 10 Hz grid."""
+    steps = np.arange(count) - count // 2
+    wanted = tick[indices, None] + steps
+    later = np.searchsorted(tick, wanted)
+    earlier = np.searchsorted(tick, wanted, side="right") - 1
+    return np.where(steps < 0, later, earlier)
 
 
 def single_person(data: Dataset) -> tuple[PoseSamples, dict[str, int]]:
