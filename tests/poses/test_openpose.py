@@ -151,3 +151,9 @@ def test_frame_numbers_far_apart_are_refused_at_once(poses, tmp_path):
 def test_an_unknown_output_format_is_refused(poses, tmp_path):
     write_folder(tmp_path)
     assert "must end in .npz or .trc" in poses("-o poses.csv", exit_code=2)
+
+
+@pytest.mark.parametrize("fps", ["0", "nan", "1e9"])
+def test_an_impossible_frame_rate_is_refused(poses, tmp_path, fps):
+    write_folder(tmp_path)
+    assert "between 0.1 and 1000" in poses(f"--fps {fps} -o poses.npz", exit_code=2)

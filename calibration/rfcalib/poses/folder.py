@@ -83,6 +83,8 @@ def folder_footage(
     if fps is not None:
         if not _only_numbered(sources):
             raise InputError(f"The frames in {folder} have times of their own. Leave out --fps.")
+        if not 0.1 <= fps <= 1000:
+            raise InputError(f"--fps is {fps:g}; it must lie between 0.1 and 1000.")
         sources = tuple(_at_rate(source, fps) for source in sources)
     matched = match_cameras(cameras, [source.name for source in sources])
     return Footage.of(matched, sources, *_own_ticks(sources))
@@ -100,7 +102,7 @@ def _own_ticks(sources: Sequence[Source]) -> tuple[int, int, int]:
     """Start, end and period in ns: the cameras' usual rate, while at least two of them film."""
     # Containers round times, so the mean step is a better period than the median one.
     steps = [np.diff(source.time_ns)[~gap_after(source.time_ns)] for source in sources]
-    periods = sorted(round(step.mean()) for step in steps if len(step))
+    periods = sorted(max(1, round(step.mean())) for step in steps if len(step))
     period_ns = periods[(len(periods) - 1) // 2] if periods else 10**9 // NUMBERED_FPS
     start_ns = sorted(int(source.time_ns[0]) for source in sources)[1]
     end_ns = sorted(int(source.time_ns[-1]) for source in sources)[-2]

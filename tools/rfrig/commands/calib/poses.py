@@ -28,7 +28,7 @@ from rfrig.commands.common import (
 )
 @click.option(
     "--fps",
-    type=click.FloatRange(0.1, 1000),
+    type=float,
     help="The frame rate of numbered images or JSON files. Default: 30.",
 )
 @click.option(
@@ -80,7 +80,7 @@ def command(
     if changes.get("people") == 0:
         changes["people"] = None
     if folder is None:
-        if cameras or output or layout or fps:
+        if cameras or output or layout or fps is not None:
             raise click.UsageError("--cameras, --output, --layout and --fps need a FOLDER.")
         from rfcapture import Study
 
