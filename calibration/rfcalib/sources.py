@@ -14,9 +14,10 @@ import cv2
 import numpy as np
 
 from rfcalib.cameras.camera import camera_key, natural_order
-from rfcalib.cameras.video import scan_video, video_reader
+from rfcalib.cameras.video import size_and_times, video_reader
 from rfcapture.importing.stamps import read_stamps, stamps_of
 from rfcapture.importing.videos import SUFFIXES as VIDEO_SUFFIXES
+from rfcapture.video import VIDEO_SUFFIXES
 from rfcore.arrays import Image, Ints
 from rfcore.errors import InputError
 
@@ -144,7 +145,7 @@ def _videos(paths: Iterable[Path]) -> list[Path]:
 
 
 def _video_source(name: str, path: Path) -> Source:
-    size, time_ns = scan_video(path)
+    size, time_ns = size_and_times(path)
     return Source(name, "video", (path,), size, time_ns, np.arange(len(time_ns)), "video")
 
 

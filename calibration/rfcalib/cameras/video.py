@@ -10,50 +10,23 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
+from rfcapture.video import open_video, scan_video
 from rfcore.arrays import Image, Ints
-from rfcore.errors import InputError
 
 _LUMA_FIRST = {"gray", "nv12", "yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[InputContainer]:
-    try:
-        with path.open("rb") as file, av.open(file, "r") as container:
-            if not container.streams.video:
-                raise InputError(f"{path} holds no video stream. Check that it is the right file.")
-            container.streams.video[0].codec_context.thread_count = 1  # cameras run in parallel
-            yield container
-    except av.FFmpegError as error:
-        raise InputError(
-            f"{path} is not a readable video ({error.strerror}). Copy or export it again."
-        ) from error
-
-
-def scan_video(path: Path) -> tuple[tuple[int, int], Ints]:
+def size_and_times(path: Path) -> tuple[tuple[int, int], Ints]:
     """The picture's (width, height), and each frame's time from the first in ns [frame]."""
-    with _opened(path) as container:
-        stream = container.streams.video[0]
-        first, ticks = None, []
-        for packet in container.demux(stream):
-            if first is None:
-                first = next(iter(packet.decode()), None)
-            if packet.size and not packet.is_discard:
-                ticks.append(packet.pts)
-        if first is None:
-            raise InputError(f"{path} holds no frames. Copy or record it again.")
-        if None in ticks or len(set(ticks)) < len(ticks) or stream.time_base is None:
-            time_s = np.arange(len(ticks)) / float(stream.guessed_rate or 25)
-        else:
-            time_s = (np.sort(np.array(ticks)) - np.min(np.array(ticks))) * float(stream.time_base)
-        height, width = _picture(first, True, VideoReformatter()).shape
-    return (width, height), np.round(time_s * 1e9).astype(np.int64)
+    scan = scan_video(path)
+    height, width = _picture(scan.first, True, VideoReformatter()).shape
+    return (width, height), scan.steady_ns(scan.guessed_fps) if scan.own_ns is None else scan.own_ns
 
 
 @contextmanager
 def video_reader(path: Path, gray: bool) -> Iterator[Callable[[int], Image | None]]:
     """Yield `read(index)` for rising indices; it gives None for a frame the file lacks."""
-    with _opened(path) as container:
+    with open_video(path) as container:
         yield _Reader(container, gray).read
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from rfcapture.importing.radars import holds_radar_data
-from rfcapture.importing.videos import SUFFIXES
 from rfcapture.rig import MAX_CAMERAS, MAX_RADARS, NAME, Rig
+from rfcapture.video import VIDEO_SUFFIXES
 from rfcore.errors import InputError, suggestion
 from rfcore.text import name_key
 
@@ -82,7 +82,9 @@ def _recordings(path: Path, depth: int = 1) -> Iterator[tuple[str, Kind, Path]]:
     entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith((".", "__")))
     if holds_radar_data(path):
         yield path.name, "radar", path
-    videos = [entry for entry in entries if entry.is_file() and entry.suffix.lower() in SUFFIXES]
+    videos = [
+        entry for entry in entries if entry.is_file() and entry.suffix.lower() in VIDEO_SUFFIXES
+    ]
     for video in videos:
         yield path.name if len(videos) == 1 and not depth else video.stem, "camera", video
     for entry in entries if depth else ():
