@@ -16,7 +16,6 @@ import numpy as np
 from rfcalib.cameras.camera import camera_key, natural_order
 from rfcalib.cameras.video import size_and_times, video_reader
 from rfcapture.importing.stamps import read_stamps, stamps_of
-from rfcapture.importing.videos import SUFFIXES as VIDEO_SUFFIXES
 from rfcapture.video import VIDEO_SUFFIXES
 from rfcore.arrays import Image, Ints
 from rfcore.errors import InputError
