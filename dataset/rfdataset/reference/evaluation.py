@@ -16,10 +16,14 @@ from rfcore.progress import track
 from rfdataset import reader
 from rfdataset.layout import TRAIN, VALIDATION, Grid
 from rfdataset.reader import Dataset
+from rfdataset.reference.activity.evaluation import activity_scores
+from rfdataset.reference.activity.networks import ACTIVITY_MODELS
+from rfdataset.reference.activity.trained import TrainedFolds
+from rfdataset.reference.devices import choose_machine
 from rfdataset.reference.inputs import Inputs
 from rfdataset.reference.metrics import peaks_m, pose_errors
 from rfdataset.reference.pictures import draw_poses
-from rfdataset.reference.runs import FORMAT_VERSION, Config
+from rfdataset.reference.runs import FORMAT_VERSION, Config, load_finished
 from rfdataset.reference.selection import PoseSamples, single_person
 from rfdataset.reference.trained import TrainedModel, load_model, predict
 
@@ -33,23 +37,24 @@ def evaluate(
 
     Results on another dataset than the one it was trained on go into a folder of their own.
     """
-    trained, data = load_model(run, device), reader.open(dataset)
-    config = trained.config
-    _check_fits(config, data)
+    groups, facts = load_finished(Path(run))
+    config, data = facts["config"], reader.open(dataset)
     folder = Path(run)
-    if data.attrs["fingerprint"] != config.dataset_fingerprint:
+    if data.attrs["fingerprint"] != config["dataset_fingerprint"]:
         folder /= f"on-{fingerprint(data.attrs['fingerprint'])[:8]}"
-    splits = {
-        name: _score(trained, reader.open(dataset, name), folder)
-        for name in data.attrs["split_names"]
-        if name not in (TRAIN, VALIDATION)
-    }
+    if config["model"] in ACTIVITY_MODELS:
+        scores = activity_scores(TrainedFolds.of(groups, facts, choose_machine(device)), data)
+    else:
+        trained = load_model(run, device)
+        _check_fits(trained.config, data)
+        tests = [name for name in data.attrs["split_names"] if name not in (TRAIN, VALIDATION)]
+        scores = {"splits": {n: _score(trained, reader.open(dataset, n), folder) for n in tests}}
     metrics = {
         "format_version": FORMAT_VERSION,
-        "model": config.model,
+        "model": config["model"],
         "dataset_fingerprint": data.attrs["fingerprint"],
-        "training": trained.training,
-        "splits": splits,
+        "training": facts["training"],
+        **scores,
     }
     write_json(folder / "metrics.json", metrics)
     return {"run": Path(run), "folder": folder} | metrics

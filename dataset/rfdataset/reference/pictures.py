@@ -24,7 +24,7 @@ def _save(figure: Figure, path: Path) -> None:
         figure.savefig(partial, dpi=100)
 
 
-def draw_curves(curve: Sequence[dict[str, Any]], path: Path) -> None:
+def draw_curves(curve: Sequence[dict[str, Any]], path: Path, unit: str = "cm") -> None:
     """One column per phase: the training loss above the validation error."""
     phases = {name: list(points) for name, points in groupby(curve, lambda point: point["phase"])}
     figure = Figure(figsize=(1 + 3.3 * len(phases), 5), layout="constrained")
@@ -35,7 +35,7 @@ def draw_curves(curve: Sequence[dict[str, Any]], path: Path) -> None:
         above.set(title=name, ylabel="training loss")
         if "validation" in points[0]:
             below.plot(steps, [100 * point["validation"] for point in points], ".-")
-            below.set(xlabel="step", ylabel="validation error (cm)")
+            below.set(xlabel="step", ylabel=f"validation error ({unit})")
         else:
             below.remove()
             above.set_xlabel("step")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -29,16 +29,26 @@ TensorGroups = Mapping[str, Mapping[str, Tensor]]
 
 
 @dataclass(frozen=True)
-class Config:
+class RunConfig:
     """Everything that decides a run's result, but for the machine."""
 
     model: str
     seed: int
-    context: int
     augment: bool
-    shape: Shape
     schedule: Schedule
     dataset_fingerprint: str
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(asdict(self))
+
+
+@dataclass(frozen=True)
+class Config(RunConfig):
+    """Of a pose model."""
+
+    context: int
+    shape: Shape
     radars: list[str]
     grid: dict[str, Any]
 
@@ -47,13 +57,9 @@ class Config:
         parts = {"shape": Shape(**stored["shape"]), "schedule": Schedule(**stored["schedule"])}
         return cls(**{**stored, **parts})
 
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint(asdict(self))
-
 
 @contextmanager
-def claimed(run: Path, config: Config) -> Iterator[None]:
+def claimed(run: Path, config: RunConfig) -> Iterator[None]:
     """The sole right to train in this folder, which must be new or hold this very run."""
     _refuse_other_content(run, config)
     run.mkdir(parents=True, exist_ok=True)
@@ -73,7 +79,7 @@ def claimed(run: Path, config: Config) -> Iterator[None]:
         lock.release()
 
 
-def _refuse_other_content(run: Path, config: Config) -> None:
+def _refuse_other_content(run: Path, config: RunConfig) -> None:
     if (run / CONFIG).exists():
         if read_json(run / CONFIG).get("fingerprint") != config.fingerprint:
             raise InputError(
@@ -84,13 +90,25 @@ def _refuse_other_content(run: Path, config: Config) -> None:
         raise InputError(f"{run} holds files and is no run. Choose a new or empty --output.")
 
 
-def newest_run(runs_dir: Path) -> Path:
+def newest_run(runs_dir: Path, among: Container[str] | None = None) -> Path:
+    """Of any model, or of one whose name is `among` these."""
     models = sorted(runs_dir.glob(f"*/{MODEL}"), key=lambda model: model.stat().st_mtime_ns)
+    if among is not None:
+        models = [model for model in models if load_tensors(model)[1]["config"]["model"] in among]
     if not models:
         raise InputError(
             f"{runs_dir} holds no finished run. Run `rfdataset train-reference` first."
         )
     return models[-1].parent
+
+
+def load_finished(run: Path) -> tuple[dict[str, dict[str, Tensor]], dict[str, Any]]:
+    if not (run / MODEL).is_file():
+        raise InputError(
+            f"{run} holds no {MODEL}. Run `rfdataset train-reference` first; "
+            "it takes up a run that was stopped."
+        )
+    return load_tensors(run / MODEL)
 
 
 def save_tensors(path: Path, groups: TensorGroups, facts: Mapping[str, Any]) -> None:

@@ -100,13 +100,18 @@ def around(tick: Ints, indices: Ints, count: int) -> Ints:
     return np.where(steps < 0, later, earlier)
 
 
-def single_person(data: Dataset) -> tuple[PoseSamples, dict[str, int]]:
-    """The usable samples, and how many were skipped for each reason (the first that applies)."""
+def single_person(
+    data: Dataset, unusable: dict[str, Bools] | None = None
+) -> tuple[PoseSamples, dict[str, int]]:
+    """The usable samples, and how many were skipped for each reason (the first that applies).
+
+    A model that needs no pose gives its own reasons, as `unusable`, in place of "no label".
+    """
     labels = data.read(fields=["pose", "person_id", "flags", "take", "time_ns"])
     known: Any = np.all(np.isfinite(labels["pose"]), axis=-1, keepdims=True)
     labelled = known.any(axis=(2, 3))
     reasons = {
-        "no label": ~labelled.any(axis=1),
+        **(unusable or {"no label": ~labelled.any(axis=1)}),
         "several people": (labelled | (labels["person_id"] >= 0)).sum(axis=1) > 1,
         **{str(f.name).lower().replace("_", " "): labels["flags"] & f.value > 0 for f in Flag},
     }

@@ -13,12 +13,13 @@ import torch
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.progress import track
+from rfdataset.reference.activity.networks import ACTIVITY_MODELS
 from rfdataset.reference.catalogue import builder
 from rfdataset.reference.devices import Machine, choose_machine
 from rfdataset.reference.inputs import Inputs
 from rfdataset.reference.metrics import MeanPose
 from rfdataset.reference.pose_model import PoseModel
-from rfdataset.reference.runs import MODEL, Config, load_tensors, save_tensors
+from rfdataset.reference.runs import MODEL, Config, load_finished, save_tensors
 
 _AT_ONCE = 32
 
@@ -57,12 +58,9 @@ class TrainedModel:
 
 def load_model(run: str | os.PathLike[str], device: str | None = None) -> TrainedModel:
     """The finished model of a run folder, on the best device or the one named."""
-    if not (path := Path(run) / MODEL).is_file():
-        raise InputError(
-            f"{run} holds no {MODEL}. Run `rfdataset train-reference` first; "
-            "it takes up a run that was stopped."
-        )
-    groups, facts = load_tensors(path)
+    groups, facts = load_finished(Path(run))
+    if (name := facts["config"]["model"]) in ACTIVITY_MODELS:
+        raise InputError(f"{run} holds {name}, which gives no poses. Name a pose model's --run.")
     config = Config.from_dict(facts["config"])
     network = build_model(config, choose_machine(device))
     network.load_state_dict(groups["model"])

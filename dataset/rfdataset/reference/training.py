@@ -17,6 +17,8 @@ from rfcore.errors import InputError
 from rfcore.files import write_json
 from rfdataset import reader
 from rfdataset.layout import TRAIN, VALIDATION
+from rfdataset.reference.activity.networks import ACTIVITY_MODELS
+from rfdataset.reference.activity.training import ActivityTraining
 from rfdataset.reference.augmentation import Mover
 from rfdataset.reference.batches import PoseBatches
 from rfdataset.reference.devices import Machine, choose_machine, joined
@@ -49,6 +51,25 @@ class TrainingData:
     skipped: dict[str, int]
 
 
+@dataclass(frozen=True)
+class PoseTraining:
+    config: Config
+    machine: Machine
+    data: TrainingData
+
+    @classmethod
+    def plan(cls, dataset: Path, settings: Settings, machine: Machine) -> PoseTraining:
+        data = _training_data(dataset, settings.model)
+        return cls(plan(data.train, settings, machine), machine, data)
+
+    def describe(self) -> Iterator[str]:
+        yield from _describe_data(self.data)
+        yield from describe(self.config, len(self.data.train), self.machine)
+
+    def train(self, run: Path, announce: Callable[[str], object]) -> None:
+        _train(run, self.config, self.data, self.machine, announce)
+
+
 def train_reference(
     dataset: str | os.PathLike[str],
     settings: Settings | None = None,
@@ -65,8 +86,9 @@ def train_reference(
     """
     settings = settings or Settings()
     machine = choose_machine(settings.device)
-    data = _training_data(Path(dataset), settings.model)
-    config = plan(data.train, settings, machine)
+    kind = ActivityTraining if settings.model in ACTIVITY_MODELS else PoseTraining
+    training = kind.plan(Path(dataset), settings, machine)
+    config = training.config
     if (batch := config.schedule.batch) % (2 * machine.processes):  # batch norm needs 2 samples
         raise InputError(
             f"{machine.processes} processes cannot share a batch of {batch} evenly. "
@@ -75,17 +97,18 @@ def train_reference(
     run = Path(output or Path(runs_dir) / f"{config.model}-{config.fingerprint[:8]}")
     if machine.rank:
         if not (run / MODEL).exists():
-            _train(run, config, data, machine, lambda line: None)
+            training.train(run, lambda line: None)
         return None
     with claimed(run, config):
-        for line in (*_describe_data(data), *describe(config, len(data.train), machine)):
+        for line in training.describe():
             announce(line)
         if (run / MODEL).exists():
             announce("This run has finished before. Delete its folder to train it again.")
             (run / MODEL).touch()  # it is now the newest run
         else:
-            _train(run, config, data, machine, announce)
-        (run / CHECKPOINT).unlink(missing_ok=True)
+            training.train(run, announce)
+        for checkpoint in run.glob(f"*{CHECKPOINT}"):
+            checkpoint.unlink()
         return evaluate(run, dataset, machine.device.type)
 
 

@@ -25,10 +25,17 @@ def dataset_and_runs(study_dir: Path | None, dataset: Path | None) -> tuple[Path
 
 def echo_scores(report: dict[str, Any]) -> None:
     from rfdataset.reference import reporting
+    from rfdataset.reference.activity import evaluation as activities
 
+    if "activities" in report:
+        click.echo(f"\n{activities.describe_folds(report['folds'], report['folds_by'])}")
     for split, score in report["splits"].items():
         click.echo(f"\n{reporting.heading(split, score)}")
-        if score["samples"]:
+        if "confusion" in score:
+            header, *rows = activities.confusion_table(report, score)
+            echo_table(header, rows)
+            click.echo(activities.accuracy_line(report, score))
+        elif score["samples"]:
             for header, *rows in reporting.tables(report["model"], score):
                 click.echo()
                 echo_table(header, rows)
@@ -54,6 +61,7 @@ def command(
 
     Prints the absolute and the centred error per keypoint and the tracking error, each beside
     those of the mean pose placed at the heatmaps' peak, and draws predicted against true poses.
+    For an activity model it prints accuracy and a confusion matrix, of the folds too.
     DATASET is by default the study's.
     """
     from rfcore.errors import import_extra

@@ -32,13 +32,20 @@ from rfrig.commands.datasets import dataset_argument
 @click.option(
     "--context",
     type=int,
-    help="Consecutive samples that make one input. Default: 5 on a budget, otherwise 1.",
+    help="Consecutive samples that make one input. Default: 7 for rfpose-zoom, "
+    "else 5 on a budget and otherwise 1.",
 )
 @click.option(
     "--augment/--no-augment",
     default=None,
     help="Mirror, turn and slide samples. Default: only on a budget, under 2,000 samples.",
 )
+@click.option(
+    "--folds",
+    type=click.Choice(["person", "take", "antenna"], case_sensitive=False),
+    help="What an activity model's four folds keep apart. Default: person. The others are leaky.",
+)
+@click.option("--max-folds", type=int, help="Train only this many of the folds.")
 @click.option("--seed", default=0, show_default=True, help="Of first weights, order and moves.")
 @click.option(
     "-o",
@@ -62,6 +69,12 @@ def command(
     rfpose-ot                   RFPose-OT, in its three phases
     rfpose-ot-no-transport      the same network, regressing poses directly
     rfpose-ot-no-centred-loss   the three phases with the absolute loss alone
+    mm-pose                     a baseline that regresses coordinates
+    rf-pose3d                   a baseline that classifies voxels
+    rfpose-zoom                 our own model, which crops around the person
+    3d-open                     activities, from three projections of a cube
+    efficientnet-spectrogram    its baseline on the micro-Doppler spectrogram
+    efficientnet-3d             its baseline on the whole cube
 
     The same command takes up a run that was stopped. For several GPUs:
 

@@ -1,0 +1,1 @@
+"""Activity recognition from cubes: 3D-OPEN and its two baselines."""

@@ -1,0 +1,95 @@
+"""The activity models: one EfficientNet for each view of a cube, and an MLP over them all."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from rfdataset.reference.activity.efficientnet import EfficientNet
+from rfdataset.reference.phases import Batch, Phase
+
+EPOCHS = 600
+LEARNING_RATE = 0.1
+_WARM_UP_EPOCHS = 30
+
+AXES = {
+    "range_doppler": ("range", "doppler"),
+    "time_doppler": ("time", "doppler"),
+    "time_range": ("time", "range"),
+    "spectrogram": ("time", "doppler"),
+    "cube": ("time", "range", "doppler"),
+}
+
+
+@dataclass(frozen=True)
+class Branch:
+    """An EfficientNet's multipliers, and the most cells along each axis of its input."""
+
+    width: float = 1
+    depth: float = 1
+    stages: int = 7
+    cells: tuple[int, ...] | None = None
+
+
+_FULL = {
+    "range_doppler": Branch(0.75, 0.5),
+    "time_doppler": Branch(),
+    "time_range": Branch(0.5, 0.5),
+    "spectrogram": Branch(),
+    "cube": Branch(),
+}
+_SMALL = {
+    "range_doppler": Branch(0.25, 0.25, 3, (32, 32)),
+    "time_doppler": Branch(0.25, 0.25, 5, (64, 64)),
+    "time_range": Branch(0.25, 0.25, 3, (32, 32)),
+    "spectrogram": Branch(0.25, 0.25, 5, (64, 64)),
+    "cube": Branch(0.25, 0.25, 5, (32, 16, 32)),
+}
+ACTIVITY_MODELS = {
+    "3d-open": ("range_doppler", "time_doppler", "time_range"),
+    "efficientnet-spectrogram": ("spectrogram",),
+    "efficientnet-3d": ("cube",),
+}
+
+
+def branches(model: str, small: bool) -> dict[str, Branch]:
+    return {view: (_SMALL if small else _FULL)[view] for view in ACTIVITY_MODELS[model]}
+
+
+class Classifier(nn.Module):
+    def __init__(self, views: dict[str, Branch], classes: int) -> None:
+        super().__init__()
+        nets = {v: EfficientNet(len(AXES[v]), b.width, b.depth, b.stages) for v, b in views.items()}
+        for view, net in nets.items():
+            layout = torch.channels_last_3d if view == "cube" else torch.channels_last
+            net.to(memory_format=layout)  # type: ignore[call-overload]
+        self.branches = nn.ModuleDict(nets)
+        features = sum(net.features for net in nets.values())
+        self.mlp = nn.Sequential(
+            nn.Linear(features, 256), nn.SiLU(), nn.Dropout(0.2), nn.Linear(256, classes)
+        )
+
+    def forward(self, views: Batch) -> Tensor:
+        """Logits [sample, activity]."""
+        return self.mlp(torch.cat([net(views[view]) for view, net in self.branches.items()], 1))
+
+    def phase(self, name: str) -> Phase:
+        return Phase(
+            name=name,
+            trains=(self,),
+            fields=(*self.branches, "activity"),
+            loss=lambda batch: cross_entropy(self(batch), batch["activity"]),
+            optimizer=partial(torch.optim.SGD, momentum=0.9, weight_decay=1e-4, foreach=True),
+            epochs=EPOCHS,
+            learning_rate=_learning_rate,
+            budget_share=(1, 1),
+            budget_epochs=(0, EPOCHS),
+        )
+
+
+def _learning_rate(epoch: float) -> float:
+    warm = min(1, (epoch + 1) / _WARM_UP_EPOCHS)
+    return LEARNING_RATE * warm * (1 + math.cos(math.pi * epoch / EPOCHS)) / 2
