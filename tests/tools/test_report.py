@@ -94,6 +94,8 @@ def test_a_failed_take_still_gets_its_gaps_and_clock_fits(run, tmp_path):
         assert tab.inner_text("#verdict") == "Needs fixing"
         assert tab.locator("#drift .scatterlayer .trace").count() == 4
         assert tab.locator("#scrubber").is_hidden()
+    (tmp_path / "takes.csv").write_text("take,start_s\nlab/1,9\n")
+    assert not any("cam01" in found for found in report(run, "lab/1", cwd=tmp_path)[0]["found"])
 
 
 def test_camera_images_appear_only_when_asked_for(run, tmp_path):

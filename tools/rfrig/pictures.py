@@ -20,7 +20,7 @@ def jpeg(image: Image) -> str:
 
 def thumbnail(image: Image) -> Image:
     scale = THUMBNAIL_PX / max(image.shape)
-    return cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
 
 
 def heat_picture(values_db: Floats) -> str:

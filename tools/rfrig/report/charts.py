@@ -29,6 +29,11 @@ def rounded(values: ArrayLike, digits: int = 3) -> Any:
     return np.where(np.isfinite(values), values.round(digits), None).tolist()  # type: ignore[call-overload]
 
 
+def kept_s(take: Take) -> tuple[float, float]:
+    """What is left after trimming."""
+    return (take.start_ns - take.span_ns[0]) / 1e9, (take.end_ns - take.span_ns[0]) / 1e9
+
+
 def streams(take: Take, health: TakeHealth) -> dict[str, Any]:
     """The time line and the clock fits. Times are seconds from the untrimmed start."""
     if not health.streams:
@@ -50,7 +55,7 @@ def streams(take: Take, health: TakeHealth) -> dict[str, Any]:
     return {
         "streams": rows,
         "faults": [vars(fault) for fault in health.faults if fault.at_s is not None][:_GAPS],
-        "kept_s": [(take.start_ns - start_ns) / 1e9, (take.end_ns - start_ns) / 1e9],
+        "kept_s": kept_s(take),
         "seconds": health.seconds,
     }
 
@@ -103,7 +108,7 @@ def keypoints(data: Dataset) -> dict[str, Any] | None:
     spread = [np.quantile(column, [0.5, 0.95]) if column.size else [np.nan] * 2 for column in known]
     return {
         "names": KEYPOINTS,
-        "error_cm": rounded(np.transpose(spread), 2),
+        "error_cm": rounded(np.array(spread).T, 2),
         "known": rounded(np.isfinite(data.array("pose")[present][..., 0]).mean(axis=0)),
     }
 

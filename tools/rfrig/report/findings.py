@@ -57,17 +57,21 @@ def grouped(findings: Iterable[Finding]) -> list[dict[str, Any]]:
     return [{"level": k[0], "advice": k[1], "found": found} for k, found in groups.items()]
 
 
-def of_streams(health: TakeHealth) -> Iterator[Finding]:
-    damaged = health.verdict == "damaged"
+def of_streams(health: TakeHealth, kept_s: tuple[float, float]) -> Iterator[Finding]:
+    """What was trimmed away, outside `kept_s`, does not count."""
+    damaged, (start_s, end_s) = health.verdict == "damaged", kept_s
     for fault in health.faults:
-        when = "" if fault.at_s is None else f" at {fault.at_s:.1f} s"
-        found = f"{health.take}: {fault.source}{when}: {fault.message}"
-        advice = _RECORD_AGAIN if damaged else "Run `rfcapture check` before the next take."
-        yield Finding("fix" if damaged else "check", found, advice)
+        if fault.at_s is None or not health.streams or start_s <= fault.at_s <= end_s:
+            when = "" if fault.at_s is None else f" at {fault.at_s:.1f} s"
+            found = f"{health.take}: {fault.source}{when}: {fault.message}"
+            advice = _RECORD_AGAIN if damaged else "Run `rfcapture check` before the next take."
+            yield Finding("fix" if damaged else "check", found, advice)
     for name, stream in health.streams.items():
-        share = min(stream.lost / (stream.frames + stream.lost), 1)
-        longest_s = max((gap.end_s - gap.start_s for gap in stream.gaps), default=0)
-        found = f"{health.take}: {name} lost {stream.lost} frames, for up to {longest_s:.1f} s."
+        gaps = [gap for gap in stream.gaps if gap.end_s > start_s and gap.start_s < end_s]
+        lost = sum(gap.frames for gap in gaps)
+        share = lost / (stream.frames + lost)
+        longest_s = max((gap.end_s - gap.start_s for gap in gaps), default=0)
+        found = f"{health.take}: {name} lost {lost} frames, for up to {longest_s:.1f} s."
         if damaged and (share > HEAVY_LOSS or longest_s > LONG_GAP_S):
             yield Finding("fix", found, _RECORD_AGAIN)
         elif share > NOTABLE_LOSS:

@@ -49,7 +49,9 @@ class _Page:
 
     def add_streams(self, take: Take) -> None:
         health = take_health(take)
-        self.findings += findings.of_streams(health)
+        self.findings += findings.of_streams(
+            health, charts.kept_s(take) if health.streams else (0, 0)
+        )
         self.takes.setdefault(take.id, {}).update(charts.streams(take, health))
 
     def add_calibration(self, calibration: rfcalib.CameraCalibration) -> None:
@@ -60,8 +62,15 @@ class _Page:
         # A card is passed on, and should not tell where the study lies.
         home = f"{self.study.root}/" if self.study else ""
         found = [Finding(f.level, f.found.replace(home, ""), f.advice) for f in self.findings]
-        outcome = {"verdict": findings.verdict(found), "findings": findings.grouped(found)}
-        facts = {"keypoints": KEYPOINTS, "bones": BONES, "takes": list(self.takes.items())}
+        outcome: dict[str, Any] = {
+            "verdict": findings.verdict(found),
+            "findings": findings.grouped(found),
+        }
+        facts: dict[str, Any] = {
+            "keypoints": KEYPOINTS,
+            "bones": BONES,
+            "takes": list(self.takes.items()),
+        }
         facts |= {"calibrations": self.calibrations, "whole": self.whole}
         plotly = Path(str(files("plotly"))) / "package_data" / "plotly.min.js"
         scripts = plotly, pages.TEMPLATES / "report.js"
@@ -162,11 +171,11 @@ def _add_samples(page: _Page, data: Dataset, takes: Mapping[str, Take], images: 
         error_m = charts.median(data.array("pose_error_m")[own[record["id"]]])
         page.findings += findings.of_samples(record, error_m)
     calibrations = _stored_calibrations(page.study, {r.get("calibration") for r in records})
-    for calibration in calibrations.values():
-        page.add_calibration(calibration)
+    for stored in calibrations.values():
+        page.add_calibration(stored)
 
-    levels = {f.found.partition(": ")[0]: f.level for f in page.findings if f.level == "check"}
-    levels |= {f.found.partition(": ")[0]: f.level for f in page.findings if f.level == "fix"}
+    worst_last = sorted(page.findings, key=lambda finding: finding.level == "fix")
+    levels = {finding.found.partition(": ")[0]: finding.level for finding in worst_last}
     clips = scrubber.clips(data, [take for take, level in levels.items() if level == "fix"])
     rank = {"fix": 0, "check": 1, None: 2}
     ranked = sorted(records, key=lambda r: (r["id"] not in clips, rank[levels.get(r["id"])]))
@@ -180,7 +189,9 @@ def _add_samples(page: _Page, data: Dataset, takes: Mapping[str, Take], images: 
         if images and calibration and name in clips and name in takes:
             sample = data.read((own[name].start + own[name].stop) // 2, ["pose", "time_ns"])
             pose_m = charts.rigid(record["radar_from_world"]).inverse().apply(sample["pose"])
-            shown["stills"] = stills(takes[name], sample["time_ns"], calibration.cameras, pose_m)
+            shown["stills"] = stills(
+                takes[name], int(sample["time_ns"]), calibration.cameras, pose_m
+            )
     summary = rfdataset.summarize(data.path)
     page.whole |= {key: summary[key] for key in ("samples", "dropped", "flagged")}
     page.whole |= {"keypoints": charts.keypoints(data), "floor": charts.floor(data)}

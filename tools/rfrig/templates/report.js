@@ -100,7 +100,7 @@ function drawRig({ cameras = [], radars = [], paths_m = [], calibration }) {
     line(radars.flatMap((r) => [...ends(r), []]), RED, 7),
     marks(radars, radars.map((r) => r.position_m), RED, ["bottom left", "bottom right"]),
     line(path, GREY, 3),
-  ] : [], { height: 380, scene: places.length && scene(bounds([...places, ...path, [0, 0, 0]], 0.4, 3), { x: 0.45, y: -1.15, z: 0.65 }) });
+  ] : [], { height: 380, scene: places.length && scene(bounds([...places, ...path, [0, 0, 0]], 0.4, 3), { x: 0.5, y: -1.35, z: 0.72 }) });
 
   const fitted = facts.calibrations[calibration]?.cameras.filter((c) => c.views) ?? [];
   draw("residuals", fitted.length ? [{
@@ -149,7 +149,7 @@ function drawSample() {
     return [middle - half, middle + half];
   });
   draw("skeleton", shown.posed ? skeleton(clip.pose_m[at], { type: "scatter3d" }) : [], {
-    height: 380, scene: scene([x, y, shown.heights], { x: 1.25, y: -1.75, z: 0.3 }),
+    height: 380, scene: scene([x, y, shown.heights], { x: 1.35, y: -1.85, z: 0.3 }),
   });
   clip.maps.forEach((map, i) => {
     const frame = (k, more) => axis(map.axes[k], { range: [...maps[i].ranges[k]], showgrid: false, constrain: "domain", ...more });
@@ -232,10 +232,10 @@ function drawWhole({ keypoints, dropped, flagged, samples, floor, balance = {} }
   for (const { name, seconds } of floor?.splits ?? []) {
     const heading = byId("take") ? `Floor coverage, ${name}` : "Floor coverage";
     draw(addChart(byId("floors"), heading, "Seconds spent in each cell. The triangle is the first radar."), [
-      { type: "heatmap", z: seconds, zmin: 0, colorscale: "Viridis", colorbar: { thickness: 10 }, hoverongaps: false,
+      { type: "heatmap", z: seconds, zmin: 0, colorscale: "Viridis", colorbar: { thickness: 10, title: { text: "s" } }, hoverongaps: false,
         x0: floor.first_m[0], y0: floor.first_m[1], dx: floor.cell_m, dy: floor.cell_m },
       { x: [0], y: [0], mode: "markers", marker: { symbol: "triangle-up", size: 12, color: RED }, hoverinfo: "skip" },
-    ], { xaxis: axis("x (m)"), yaxis: axis("y (m)", { scaleanchor: "x" }) });
+    ], { xaxis: axis("x (m)", { constrain: "domain" }), yaxis: axis("y (m)", { scaleanchor: "x", constrain: "domain" }) });
   }
   for (const [kind, splits] of Object.entries(balance)) {
     draw(`by-${kind}`, Object.entries(splits).map(([split, table]) => ({
