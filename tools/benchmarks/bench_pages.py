@@ -79,7 +79,7 @@ def report(scratch: Path) -> Iterator[Figure]:
 
     pose_m = rng.normal([0, 3, 1], 0.5, (590, 1, 14, 3))
     arrays = noise(590, 2, 2, 2), noise(1180, 2, 16), pose_m, rng.random((590, 1, 14)) / 20
-    placed = dict.fromkeys(radars, {"position_m": [0, 0, 1], "axis": [1, 0, 0]})
+    placed = {name: {"position_m": [0, 0, 1], "axis": [1, 0, 0]} for name in radars}
     takes = [
         rfdataset.ArrayTake(*arrays, scene="lab", subject=f"s{n % 10}", radars=placed)
         for n in range(151)
@@ -98,7 +98,7 @@ def report(scratch: Path) -> Iterator[Figure]:
 
 @benchmark
 def watching(scratch: Path) -> Iterator[Figure]:
-    """The whole simulated rig on this machine, with the page's state fetched five times a second."""
+    """The whole simulated rig on this machine, with the page asked for five times a second."""
     from tools.benchmarks import capture_rigs as rigs
 
     study, rendering = rigs.replay_study(scratch, 13, 2, size=(1280, 720))

@@ -20,6 +20,7 @@ from rich.text import Text
 from rfcapture.coordinator.recording import SILENCE_S, Running
 from rfcapture.take import take_id
 
+COLUMNS = ("frames", "rate", "drops", "clock", "disk", "state")
 UNNAMED = "marked"
 RATE_SAMPLES = 6  # of a node's statuses, so about three seconds
 
@@ -27,11 +28,7 @@ RATE_SAMPLES = 6  # of a node's statuses, so about three seconds
 @contextmanager
 def operate(running: Running) -> Iterator[None]:
     """An `Operator` for a person at a terminal. When piped it prints one line and reads no key."""
-    with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # each stops the devices
-                previous = signal.signal(number, signal.default_int_handler)
-                stack.callback(signal.signal, number, previous)
+    with signals_as_ctrl_c(), ExitStack() as stack:
         if keys := sys.stdin.isatty():
             stack.enter_context(_reading_keys(running))
         if sys.stderr.isatty():
@@ -40,6 +37,17 @@ def operate(running: Running) -> Iterator[None]:
         else:
             length = f"for {s:g} s" if (s := running.request.seconds) else "until Ctrl-C"
             print(f"Recording {take_id(running.folder)} {length}", file=sys.stderr, flush=True)
+        yield
+
+
+@contextmanager
+def signals_as_ctrl_c() -> Iterator[None]:
+    """So that a hang-up or a plain kill also stops the devices."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                previous = signal.signal(number, signal.default_int_handler)
+                stack.callback(signal.signal, number, previous)
         yield
 
 
@@ -88,20 +96,24 @@ class LiveTable:
             lambda: deque(maxlen=RATE_SAMPLES)
         )
 
-    def __rich__(self) -> Group:
+    @property
+    def title(self) -> str:
         running = self._running
         title = f"{take_id(running.folder)}  {max(running.elapsed_s, 0):.0f} s"
         title += f" of {running.request.seconds:g}" if running.request.seconds else ""
-        title += f"  activity: {running.activity}" if running.activity else ""
-        table = Table("stream", "frames", "rate", "drops", "clock", "disk", "state", box=None)
+        return title + (f"  activity: {running.activity}" if running.activity else "")
+
+    def __rich__(self) -> Group:
+        running = self._running
+        table = Table("stream", *COLUMNS, box=None)
         for name, node in running.manifest.expected.items():
-            table.add_row(name, *self._cells(name, node))
+            table.add_row(name, *self.cells(name, node))
         names = list(running.request.activities)[:9]
         digits = "".join(f"  {n}: {name}" for n, name in enumerate(names, 1)) * (len(names) > 1)
         keys = f"space: begin or end an activity{digits}  q: stop" if self._keys else "Ctrl-C: stop"
-        return Group(Text(title, "bold"), table, Text(keys, "dim"))
+        return Group(Text(self.title, "bold"), table, Text(keys, "dim"))
 
-    def _cells(self, name: str, node: str) -> list[str | Text]:
+    def cells(self, name: str, node: str) -> list[str | Text]:
         heard, status = self._running.statuses.get(node, (0, {"streams": {}}))
         if not (stream := status["streams"].get(name)):
             restarted = heard and status["take"] != self._running.manifest.uid

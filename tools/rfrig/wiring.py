@@ -89,11 +89,11 @@ def fetch(study: Study, recover: bool = False) -> Fetched:
 
 
 @contextmanager
-def launcher_for_checks(study: Study) -> Iterator[Sequence[str]]:
+def launcher_for_checks(study: Study, board: bool = False) -> Iterator[Sequence[str]]:
     if not _replays_here(study) or plan_take(study).problems:
         yield replaying(study.nodes_dir) if study.rig.simulated else REAL_DEVICES
         return
-    with _rendered(study, TakeRequest("check", CHECK_S)) as folder:
+    with _rendered(study, TakeRequest("check", CHECK_S, board)) as folder:
         yield replaying(folder)
 
 

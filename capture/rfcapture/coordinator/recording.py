@@ -19,7 +19,7 @@ from rfcapture.health import TakeHealth, take_health
 from rfcapture.manifest import Activity, Fault, Manifest, read_manifest
 from rfcapture.node.local import REAL_DEVICES
 from rfcapture.node.recorder import MAX_TAKE_S
-from rfcapture.protocol import Link, Message
+from rfcapture.protocol import JOB_S, Link, Message
 from rfcapture.study import Study
 from rfcapture.take import Take
 from rfcore.errors import InputError, RigError
@@ -56,13 +56,15 @@ class Outcome:
 class Running:
     """A take while it runs. An operator watches and steers it through this, from any thread."""
 
+    keep = True
+
     def __init__(
         self, session: Session, folder: Path, manifest: Manifest, request: TakeRequest
     ) -> None:
         self.folder, self.manifest, self.request = folder, manifest, request
         self.statuses: dict[str, tuple[float, Message]] = {}  # each node's last, and when it came
         self.over = threading.Event()
-        self._session = session
+        self.session = session
         self._lock = threading.Lock()
         self._began = time.monotonic() + LEAD_S
         self._start_ns = self.manifest.start_ns = session.now_ns() + int(LEAD_S * 1e9)
@@ -118,9 +120,8 @@ class Running:
         while not self.over.is_set():
             try:
                 if not started:
-                    link.run(
-                        "start", uid=uid, start_ns=self._start_ns, seconds=self.request.seconds
-                    )
+                    times = {"start_ns": self._start_ns, "seconds": self.request.seconds}
+                    link.run("start", JOB_S, uid=uid, keep=self.keep, **times)
                     started = True
                 status = link.ask("status", 2.0)
             except RigError:

@@ -58,8 +58,17 @@ class Step:
     detail: str
 
 
+@dataclass(frozen=True)
+class Peek:
+    """Bytes as the device delivered them. The coordinator decodes them, to spare the node."""
+
+    form: str  # a key frame's codec, or "dca1000" for the first loop of two consecutive frames
+    number: int  # differs from one to the next
+    data: bytes
+
+
 class Driver(ABC):
-    """Building one touches no hardware. Its methods run one at a time, on any thread."""
+    """Building one touches no hardware. Its methods but `peek` run one at a time, on any thread."""
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -86,6 +95,10 @@ class Driver(ABC):
         Always leave the device stopped. Return within seconds of `stop`, leaving slow copies to
         `finish`. Write so that killing the process loses under half a second.
         """
+
+    def peek(self) -> Peek | None:
+        """Something recent to look at, if the device has it. Called while `record` runs."""
+        return None
 
     @abstractmethod
     def finish(self, stream: StreamWriter) -> None:

@@ -35,6 +35,8 @@ class Desk:
             self._owner, self._heard = request["owner"], time.monotonic()
             if request["op"] == "read":
                 return [b"{}", self._node.storage.read(**request["arguments"])]
+            if request["op"] == "peek":
+                return self._node.peek(request["name"], request["seen"])
             return [encode(self._reply(request))]
         except Exception as error:
             return [encode({"error": explained(error)})]

@@ -10,7 +10,7 @@ from rfcapture.drivers.interface import Driver, DriverFactory
 from rfcapture.node.devices import Devices, at_once, explained
 from rfcapture.node.recorder import Recorder
 from rfcapture.node.storage import Checksums, Storage
-from rfcapture.protocol import Message, disk_id
+from rfcapture.protocol import CHUNK_BYTES, Message, disk_id, encode
 from rfcapture.streamfiles import INFO_FILE, StreamInfo, StreamWriter
 from rfcore.errors import RigError
 from rfsync import Clock, TimeClient
@@ -59,6 +59,13 @@ class Node:
             "streams": recorder.status() if recorder else {},
         }
 
+    def peek(self, name: str, seen: int | None) -> list[bytes]:
+        """The reply for the live page: a device's latest `Peek`, unless that is `seen`."""
+        peek = self._recorder.peek(name) if self._recorder else None
+        if not peek or peek.number == seen or len(peek.data) > CHUNK_BYTES:
+            return [encode({})]
+        return [encode({"form": peek.form, "number": peek.number}), peek.data]
+
     def prepare(self, specs: dict[str, Message], seconds: float, keep: list[str]) -> Message:
         self._become_idle()
         return self._devices.prepare(specs, seconds, keep)
@@ -87,14 +94,15 @@ class Node:
             self.stop(uid)
             raise RigError("; ".join(f"{name}: {reason}" for name, reason in errors.items()))
 
-    def start(self, uid: str, start_ns: int, seconds: float | None) -> None:
-        """Start at this reference time."""
+    def start(self, uid: str, start_ns: int, seconds: float | None, keep: bool = True) -> None:
+        """Start at this reference time. A take that is not to be kept is dropped at its stop."""
         recorder, fit = self._recorder, self._time and self._time.fit()
         if not recorder or recorder.uid != uid or recorder.stopping or not fit:
             raise RigError("it is no longer armed for this take")
         now_ns = self._clock.now_ns()
         wait_ns = start_ns - int(fit.to_reference(np.array([now_ns]))[0])
-        self.storage.mark_started(uid)
+        if keep:
+            self.storage.mark_started(uid)
         recorder.start(now_ns + wait_ns, seconds)
         log.info("recording %s", uid)
 
@@ -104,7 +112,7 @@ class Node:
         if not recorder or recorder.uid != uid:
             return {}
         self._devices.abandon(recorder.stop())
-        if not recorder.started:
+        if not self.storage.started(uid):
             self._discard(uid)
         return recorder.status()
 
@@ -133,7 +141,7 @@ class Node:
     def _become_idle(self) -> None:
         """A take that was armed and left, or that has reached its end, makes way."""
         if recorder := self._recorder:
-            if recorder.running and recorder.started and not recorder.stopping:
+            if recorder.running and self.storage.started(recorder.uid) and not recorder.stopping:
                 raise RigError(
                     "it is still recording a take. Run `rfcapture recover` in that take's study."
                 )

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from rfcapture.drivers.interface import Driver
+from rfcapture.drivers.interface import Driver, Peek
 from rfcapture.node.devices import explained
 from rfcapture.node.storage import files_in, flush_to_disk
 from rfcapture.protocol import Message
@@ -30,6 +30,7 @@ class Recorder:
         self.started = False
         self._clock = clock
         self._writers = {name: writer for name, (_, writer) in streams.items()}
+        self._drivers = {name: driver for name, (driver, _) in streams.items()}
         self._start_ns = clock.now_ns()
         self._end_ns = self._start_ns + ARMED_S * 10**9
         self._go, self._stop = threading.Event(), threading.Event()
@@ -89,6 +90,9 @@ class Recorder:
             }
             for name, writer in self._writers.items()
         }
+
+    def peek(self, name: str) -> Peek | None:
+        return self._drivers[name].peek() if name in self._drivers else None
 
     def _record(self, driver: Driver, writer: StreamWriter) -> None:
         self._go.wait()

@@ -1,7 +1,7 @@
 """The takes on a node's disk. A stream leaves only when its copy's checksums are shown.
 
 takes/<uid>/devices.json    the specs, from which a driver can be built again
-takes/<uid>/.started        without it, nothing was recorded
+takes/<uid>/.started        without it, nothing was recorded that is to be kept
 takes/<uid>/<stream>/       as in the finished take
 takes/<uid>/.<stream>.done  the driver has finished the stream
 """

@@ -3,7 +3,7 @@
 
 const byId = (id) => document.getElementById(id);
 
-function fill(panel, { name, picture, caption = "", coverage, old_s, figures = [], state = "", bad }) {
+function fill(panel, { name, picture, caption = "", coverage, old_s, figures = [], state = "", bad, blind }) {
   const part = (selector) => panel.querySelector(selector);
   const [frames, rate, drops, clock, disk] = figures;
   panel.className = `panel ${bad ? "fix" : "good"} ${old_s ? "old" : ""}`;
@@ -13,7 +13,8 @@ function fill(panel, { name, picture, caption = "", coverage, old_s, figures = [
   if (picture && part("img").src !== picture) part("img").src = picture;
   Object.assign(part("meter"), { hidden: coverage === undefined, value: coverage ?? 0 });
   part(".faint").textContent = old_s ? `${old_s} s old; ${caption}` : caption;
-  part(".rates").textContent = frames ? [rate, `${frames} frames`, `${drops} dropped`].filter(Boolean).join(" · ") : "";
+  const counts = blind ? [`${frames} frames expected`, "drops unknown"] : [rate, `${frames} frames`, `${drops} dropped`];
+  part(".rates").textContent = frames ? counts.filter(Boolean).join(" · ") : "";
   part(".node").textContent = frames ? `clock ${clock} · ${disk} free` : "";
 }
 

@@ -11,7 +11,7 @@ import numpy as np
 from rfcapture.drivers.camera.feed import Feed, Lost
 from rfcapture.drivers.camera.source import Camera, Shot
 from rfcapture.drivers.camera.video import VideoWriter, frame_size, repair
-from rfcapture.drivers.interface import Device, Driver, Readiness, Step
+from rfcapture.drivers.interface import Device, Driver, Peek, Readiness, Step
 from rfcapture.drivers.steps import try_steps
 from rfcapture.streamfiles import StreamWriter, read_frames
 from rfcore.errors import RigError
@@ -28,6 +28,7 @@ class CameraDriver(Driver):
         super().__init__(device)
         self.camera, self.config = camera, camera.config
         self._feed: Feed | None = None
+        self._peek: Peek | None = None
 
     def prepare(self, seconds: float) -> Readiness:
         """Judge the camera by a few of its frames, not by what it promises."""
@@ -81,12 +82,18 @@ class CameraDriver(Driver):
         video = None
         with ExitStack() as stack:
             stack.callback(feed.close)
+            stack.callback(setattr, self, "_peek", None)
             for shot in self._from(start_ns, self._until(stop, feed, stream, start_ns)):
+                assert feed.session
                 if video is None:
-                    assert feed.session
                     video = VideoWriter(stream.folder / VIDEO_FILE, feed.session.codec, shot)
                     stack.callback(video.close)
                 self._store(shot, stream, video)
+                if shot.key:
+                    self._peek = Peek(feed.session.codec, shot.monotonic_ns, shot.data)
+
+    def peek(self) -> Peek | None:
+        return self._peek
 
     def finish(self, stream: StreamWriter) -> None:
         if stream.interrupted:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from ipaddress import IPv4Address
+from pathlib import Path
 
 from rfcapture.devices import RadarConfig
-from rfcapture.drivers.interface import Device, Driver, Readiness, Step
+from rfcapture.drivers.interface import Device, Driver, Peek, Readiness, Step
 from rfcapture.drivers.single_chip.assembly import Assembly
 from rfcapture.drivers.single_chip.card import BYTES_PER_S, USABLE_SHARE, Card, Code, Link
 from rfcapture.drivers.single_chip.receiver import Receiver
@@ -36,6 +37,7 @@ class SingleChipDriver(Driver):
         self.profile, self.config = device.profile, device.config
         self._held = ExitStack()  # the ports, from `arm` to the end of `record`
         self._socket_bytes = 0
+        self._whole_pair: tuple[Path, int] | None = None  # the file, and the earlier frame
 
     def prepare(self, seconds: float) -> Readiness:
         with self._held:
@@ -70,6 +72,7 @@ class SingleChipDriver(Driver):
             if stop.wait((start_ns - self.device.clock.now_ns()) / 1e9):
                 return
             assembly = Assembly(file.fileno(), self.profile, time.monotonic_ns())
+            self._held.callback(setattr, self, "_whole_pair", None)
             self._stream(assembly, stop, stream)
             assembly.complete_last_frame()
             frames = range(len(assembly.first_chirp_ns))
@@ -84,6 +87,17 @@ class SingleChipDriver(Driver):
                 stream.fault(_NO_DATA)
             if assembly.strays:
                 stream.fault(f"{assembly.strays} packets had impossible byte counts.")
+
+    def peek(self) -> Peek | None:
+        if not (pair := self._whole_pair):
+            return None
+        (path, first), size = pair, self.profile.frame_bytes
+        with path.open("rb") as file:
+            loops = [
+                os.pread(file.fileno(), size // self.profile.loops, frame * size)
+                for frame in (first, first + 1)
+            ]
+        return Peek("dca1000", first, b"".join(loops))
 
     def finish(self, stream: StreamWriter) -> None:
         path = stream.folder / DATA_FILE
@@ -183,6 +197,8 @@ class SingleChipDriver(Driver):
             if missing and time.monotonic_ns() < stamp_ns + _REORDER_NS:
                 return
             stream.add_frame(self.device.clock.from_monotonic(stamp_ns), frame, missing)
+            if frame and not (missing or assembly.missing_bytes[frame - 1]):
+                self._whole_pair = stream.folder / DATA_FILE, frame - 1
 
 
 def _is_ipv4(text: str) -> bool:

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from rfrig.commands.common import json_option, study_option
+from rfrig.commands.watching import live_options, live_page
 
 
 @click.command("record")
@@ -18,6 +19,7 @@ from rfrig.commands.common import json_option, study_option
 @click.option("--board", is_flag=True, help="A take of the calibration board, without the radars.")
 @click.option("--tag", "tags", multiple=True, help="A label for the take; may be repeated.")
 @click.option("--no-fetch", is_flag=True, help="Leave the data on the nodes for `rfcapture fetch`.")
+@live_options
 @study_option
 @json_option
 def command(
@@ -28,6 +30,8 @@ def command(
     board: bool,
     tags: tuple[str, ...],
     no_fetch: bool,
+    live: bool,
+    listen: str | None,
     study_dir: Path | None,
     as_json: bool,
 ) -> None:
@@ -37,7 +41,8 @@ def command(
 
     study = Study.find(study_dir)
     request = TakeRequest(scene, seconds, board, subject, activities, tags, not no_fetch)
-    outcome = wiring.record(study, request, livetable.operate)
+    with live_page(study, board, live, listen) as page:
+        outcome = wiring.record(study, request, page.operate if page else livetable.operate)
     takereports.report_takes([outcome.health], outcome.problems, as_json)
     if outcome.health.verdict == "damaged":
         raise SystemExit(1)

@@ -1,0 +1,1 @@
+"""The page of `rfcapture check --live` and `record --live`."""
