@@ -1,4 +1,4 @@
-"""RFPose-OT's losses. Poses are [sample, keypoint, xyz] in metres; NaN labels are masked."""
+"""The pose losses. Poses are [sample, keypoint, xyz] in metres; NaN labels are masked."""
 
 import torch
 from scipy.optimize import linear_sum_assignment
@@ -8,14 +8,26 @@ from torch import Tensor
 from rfdataset.reference.devices import gather
 
 
-def pose_loss(predicted_m: Tensor, true_m: Tensor, *, centred: bool) -> Tensor:
-    """The batch mean of the absolute error's norm, plus the centred error's if `centred`."""
+def masked_error_m(predicted_m: Tensor, true_m: Tensor) -> tuple[Tensor, Tensor]:
+    """The absolute and the centred error, both zero where there is no label."""
     known = true_m.isfinite().all(dim=-1, keepdim=True)
     error_m = (predicted_m - true_m.nan_to_num()) * known
+    shift_m = error_m.sum(dim=1, keepdim=True) / known.sum(dim=1, keepdim=True).clamp(min=1)
+    return error_m, (error_m - shift_m) * known
+
+
+def keypoint_loss(predicted_m: Tensor, true_m: Tensor) -> Tensor:
+    """Ours: the mean distance of a keypoint from its label, absolute plus centred."""
+    errors_m = torch.stack(masked_error_m(predicted_m, true_m))
+    return torch.linalg.vector_norm(errors_m, dim=-1).sum(dim=0).mean()
+
+
+def pose_loss(predicted_m: Tensor, true_m: Tensor, *, centred: bool) -> Tensor:
+    """The batch mean of the absolute error's norm, plus the centred error's if `centred`."""
+    error_m, centred_m = masked_error_m(predicted_m, true_m)
     loss = torch.linalg.vector_norm(error_m, dim=(1, 2))
     if centred:
-        shift_m = error_m.sum(dim=1, keepdim=True) / known.sum(dim=1, keepdim=True).clamp(min=1)
-        loss = loss + torch.linalg.vector_norm((error_m - shift_m) * known, dim=(1, 2))
+        loss = loss + torch.linalg.vector_norm(centred_m, dim=(1, 2))
     return loss.mean()
 
 

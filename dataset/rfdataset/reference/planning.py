@@ -10,9 +10,11 @@ import numpy as np
 
 from rfcore.errors import InputError, raise_problems
 from rfdataset.layout import LAGS, Grid
-from rfdataset.reference import schedule
+from rfdataset.reference import cropping, schedule
+from rfdataset.reference.activity.folds import FOLDS, LEAKS
+from rfdataset.reference.activity.networks import ACTIVITY_MODELS
 from rfdataset.reference.augmentation import Mover
-from rfdataset.reference.catalogue import builder
+from rfdataset.reference.catalogue import CROPPING, OUR_MODEL, builder
 from rfdataset.reference.devices import Machine
 from rfdataset.reference.metrics import mean_pose_m
 from rfdataset.reference.pose_model import Shape
@@ -23,6 +25,8 @@ from rfdataset.reference.selection import PoseSamples
 COARSEST_CELL_M = 0.2
 FEW_SAMPLES = 2000  # fewer do not cover a room, so they are augmented unless the user says no
 BUDGET_CONTEXT = 5  # coarse cells blur the limbs, so the heading has to come from motion
+OUR_CONTEXT = 7
+OUR_SIZES = ((4, 1), (4, 2))
 MAX_CONTEXT = 32
 MAX_MINUTES = 43_200
 MAX_SEED = 2**32 - 1
@@ -39,9 +43,12 @@ class Settings:
     augment: bool | None = None
     seed: int = 0
     device: str | None = None
+    folds: str | None = None  # of an activity model: by person, take or antenna
+    max_folds: int | None = None  # train only the first ones
 
     def __post_init__(self) -> None:
-        builder(self.model)
+        if self.model not in ACTIVITY_MODELS:
+            builder(self.model)
         raise_problems("These settings cannot be used:", self._problems())
 
     def _problems(self) -> Iterator[str]:
@@ -51,6 +58,14 @@ class Settings:
             yield "--minutes and --paper each set the schedule. Give one of them."
         if self.context is not None and not 1 <= self.context <= MAX_CONTEXT:
             yield f"--context is {self.context}; it must be from 1 to {MAX_CONTEXT}."
+        if self.model in ACTIVITY_MODELS and self.context is not None:
+            yield f"--context is for pose models; {self.model} reads whole cubes."
+        if self.model not in ACTIVITY_MODELS and (self.folds or self.max_folds):
+            yield f"--folds and --max-folds are for {', '.join(ACTIVITY_MODELS)}."
+        if self.folds not in (None, *LEAKS):
+            yield f"--folds is '{self.folds}'; it must be one of {', '.join(LEAKS)}."
+        if self.max_folds is not None and not 1 <= self.max_folds <= FOLDS:
+            yield f"--max-folds is {self.max_folds}; it must be from 1 to {FOLDS}."
         if not 0 <= self.seed <= MAX_SEED:
             yield f"--seed is {self.seed}; it must be from 0 to {MAX_SEED}."
 
@@ -64,12 +79,14 @@ def plan(train: PoseSamples, settings: Settings, machine: Machine) -> Config:
             f"--augment needs a level first radar and upright other ones, and {data.path} has "
             "other or unknown mountings. Leave the option out."
         )
-    augment = settings.augment
-    if augment is None:
-        augment = movable and not published and len(train) < FEW_SAMPLES
+    augment, ours = settings.augment, settings.model == OUR_MODEL
+    if augment is None:  # our model shakes its own windows, which costs far less
+        augment = movable and not published and not ours and len(train) < FEW_SAMPLES
 
-    context = settings.context or (1 if published else BUDGET_CONTEXT)
-    shapes = [_shape(train, context, augment, *size) for size in schedule.SIZES]
+    context = settings.context or (OUR_CONTEXT if ours else 1 if published else BUDGET_CONTEXT)
+    coarsest_m = cropping.CELL_M if settings.model in CROPPING else COARSEST_CELL_M
+    sizes = OUR_SIZES if ours else schedule.SIZES
+    shapes = [_shape(train, context, augment, coarsest_m, *size) for size in sizes]
     if published:
         shape, steps = shapes[0], schedule.published_schedule(build(shapes[0]), len(train))
     else:
@@ -90,12 +107,15 @@ def plan(train: PoseSamples, settings: Settings, machine: Machine) -> Config:
 
 
 def _shape(
-    train: PoseSamples, context: int, augment: bool, coarsening: int, narrowing: int
+    train: PoseSamples,
+    context: int,
+    augment: bool,
+    coarsest_m: float,
+    coarsening: int,
+    narrowing: int,
 ) -> Shape:
     grid = Grid.from_dict(train.data.attrs["grid"])
-    coarsening = max(
-        1, min(coarsening, math.floor(COARSEST_CELL_M / grid.cell_m + 1e-6), *grid.shape)
-    )
+    coarsening = max(1, min(coarsening, math.floor(coarsest_m / grid.cell_m + 1e-6), *grid.shape))
     pose_m = train.pose_m[train.spread(10_000)]
     mover = Mover.of(train.data, coarsening) if augment else None
     if mover:
@@ -111,7 +131,19 @@ def _shape(
         bounds_m=bounds_m.astype(float).round(2).tolist(),
         coarsening=coarsening,
         narrowing=narrowing,
+        cell_m=grid.cell_m * coarsening,
+        corner_m=[grid.depth_m[0], grid.across_m[0]],
+        mountings=[_mounting(train, name) for name in train.data.radars],
     )
+
+
+def _mounting(train: PoseSamples, radar: str) -> list[list[float]]:
+    """A radar's usual position and axis in training. If unknown, the first alone lies level."""
+    records = [train.data.attrs["takes"][take]["radars"][radar] for take in np.unique(train.take)]
+    known = [[r["position_m"], r["axis"]] for r in records if r.get("position_m") is not None]
+    guess = [[0, 0, 1], [1, 0, 0] if radar == train.data.radars[0] else [0, 0, 1]]
+    position_m, axis = np.median(known or [guess], axis=0)
+    return [position_m.round(3).tolist(), (axis / np.linalg.norm(axis)).round(4).tolist()]
 
 
 def describe(config: Config, samples: int, machine: Machine) -> Iterator[str]:
@@ -120,13 +152,14 @@ def describe(config: Config, samples: int, machine: Machine) -> Iterator[str]:
     model = builder(config.model)(shape)
     phases = model.phases()
     used = sum(p.numel() for part in phases[-1].trains for p in part.parameters())
-    width = "as published" if shape.narrowing == 1 else f"1/{shape.narrowing} as wide as published"
+    full = "as published" if config.model.startswith("rfpose-ot") else "as at full size"
+    width = full if shape.narrowing == 1 else f"1/{shape.narrowing} as wide {full}"
     cell_cm = 100 * shape.coarsening * config.grid["cell_m"]
     yield (
         f"Model: {config.model}, layers {width}, {used:,} parameters. Input: {shape.frames} "
         f"heatmaps per radar, {shape.cells[0]} x {shape.cells[1]} cells of {cell_cm:g} cm."
     )
-    if shape.radars != 2:
+    if shape.radars != 2 and config.model != OUR_MODEL:
         yield f"It has one sub-encoder per radar: {shape.radars}, where the paper has 2."
     if config.augment:
         yield "Samples are mirrored, turned and slid at random, which the paper does not do."

@@ -1,7 +1,7 @@
 """What every pose model is built from and offers."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor, nn
 
@@ -19,6 +19,10 @@ class Shape:
     bounds_m: list[list[float]]  # [(low, high), xyz], of their keypoints
     coarsening: int = 1  # stored heatmap cells per input cell, each way
     narrowing: int = 1  # published channels per channel
+    # For the models that cut a window out of the heatmaps.
+    cell_m: float = 0.05  # after coarsening
+    corner_m: list[float] = field(default_factory=list)  # where the grid starts: (depth, across)
+    mountings: list[list[list[float]]] = field(default_factory=list)  # [radar, (place, axis), xyz]
 
 
 class PoseModel(nn.Module, ABC):

@@ -24,6 +24,12 @@ NARROWEST = 8  # narrower layers lose much and save nothing
 VOLUME_CELLS = (64, 64, 32)  # [xyz]
 VOLUME_CELL_M = 0.1
 
+paper_phase = partial(
+    Phase,
+    optimizer=partial(torch.optim.Adam, fused=True),
+    learning_rate=lambda epoch: 0.002 * 0.5 ** (epoch // 10),
+)
+
 
 class PoseVolume(nn.Module):
     """Draws all keypoints as Gaussians, of one cell's deviation, into one volume (Eq. 10, 11)."""
@@ -157,13 +163,8 @@ class RFPoseOT(PoseModel):
         return self.predictor(self.rf_encoder(heatmaps))
 
     def phases(self) -> list[Phase]:
-        phase = partial(
-            Phase,
-            optimizer=partial(torch.optim.Adam, fused=True),
-            learning_rate=lambda epoch: 0.002 * 0.5 ** (epoch // 10),
-            # At the first two rates, a short run finds the person but not which way they face.
-            budget_epochs=(20, 45),
-        )
+        # At the first two rates, a short run finds the person but not which way they face.
+        phase = partial(paper_phase, budget_epochs=(20, 45))
         regression = partial(
             phase,
             trains=(self.rf_encoder, self.predictor),

@@ -58,7 +58,7 @@ def test_the_ablations_drop_what_they_name():
     batch = {"heatmaps": torch.rand(2, 2, 2, 20, 24), "pose": torch.tensor(BODY_M).float()}
     batch["pose"] = batch["pose"].repeat(2, 1, 1)
     batch["pose"][:, 0, 0] += 1  # from the mean pose, at which an untrained model starts
-    phases = {name: build(SMALL).phases() for name, build in MODELS.items()}
+    phases = {name: build(SMALL).phases() for name, build in MODELS.items() if "-ot" in name}
     assert [len(own) for own in phases.values()] == [3, 1, 3]
     losses = [own[-1].loss(batch).item() for own in phases.values()]
     assert losses == pytest.approx([1 + (13 / 14) ** 0.5, 1 + (13 / 14) ** 0.5, 1], abs=1e-5)

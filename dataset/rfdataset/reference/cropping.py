@@ -1,0 +1,98 @@
+"""Finding the person, and cutting a window around them out of every radar's heatmaps.
+
+A window has its own frame: sideways and along the first radar's line of sight, and up from the
+floor. In it a body looks much the same wherever it stands.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, grid_sample
+
+from rfcore.skeleton import MIRROR
+from rfdataset.reference.pose_model import Shape
+
+CELLS = 24
+CELL_M = 0.1
+MIDDLE_M = (0.0, 0.0, 1.0)  # of a window, in its frame
+SIDEWAYS, AWAY, UP = range(3)
+FAINTEST = 0.02  # of a sample's peak; limbs are far fainter than the trunk, so levels are logs
+BODY_M = 0.4
+
+# The most by which a shaken window is off.
+SHIFT_M = 0.15
+GROWTH = 0.08
+LIFT_M = 0.2  # of the radars, whose stand is seldom as high as in training
+
+
+@dataclass(frozen=True)
+class Windows:
+    levels: Tensor  # [sample, radar, frame, away, sideways or (for an upright radar) up]
+    origin_m: Tensor  # [sample, 1, xyz]
+    axes: Tensor  # [sample, window axis, xyz]
+    mirrored: Tensor  # [sample, 1, 1]
+
+    def to_room(self, pose_m: Tensor) -> Tensor:
+        """Poses [sample, keypoint, xyz] from the windows' frames to the radar frame."""
+        return self._sided(self.origin_m + (pose_m[..., None] * self.axes[:, None]).sum(dim=2))
+
+    def from_room(self, pose_m: Tensor) -> Tensor:
+        along = ((self._sided(pose_m) - self.origin_m)[:, :, None] * self.axes[:, None]).sum(dim=3)
+        return along / self.axes.square().sum(dim=2)[:, None]
+
+    def _sided(self, pose_m: Tensor) -> Tensor:
+        return torch.where(self.mirrored, pose_m[:, MIRROR], pose_m)
+
+
+def cell_centres_m(cells: int, device: torch.device) -> Tensor:
+    """From a window's middle, once it is divided into this many cells."""
+    return (torch.arange(cells, device=device) - (cells - 1) / 2) * (CELLS * CELL_M / cells)
+
+
+class Cropper(nn.Module):
+    """Has nothing to learn."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.columns = [UP if abs(axis[2]) > 0.7 else SIDEWAYS for _, axis in shape.mountings]
+
+    def locate(self, heatmaps: Tensor) -> Tensor:
+        """The floor point [sample, xyz] under the first radar's strongest body-sized echo."""
+        shape, reach = self.shape, round(BODY_M / 2 / self.shape.cell_m)
+        power = heatmaps[:, 0].mean(dim=1).square()
+        for kernel, padding in (((2 * reach + 1, 1), (reach, 0)), ((1, 2 * reach + 1), (0, reach))):
+            power = avg_pool2d(power, kernel, stride=1, padding=padding)
+        peak = power.flatten(1).argmax(dim=1)
+        depth_m = shape.corner_m[0] + shape.cell_m * (peak // shape.cells[1] + 0.5)
+        across_m = shape.corner_m[1] + shape.cell_m * (peak % shape.cells[1] + 0.5)
+        return torch.stack([across_m * (self.columns[0] == SIDEWAYS), depth_m, 0 * depth_m], dim=1)
+
+    def forward(self, heatmaps: Tensor, *, shaken: bool = False, mirror: bool = False) -> Windows:
+        """Windows of [sample, radar, frame, depth, across], moved and mirrored if `shaken`."""
+        found_m = self.locate(heatmaps)
+        new, shape = found_m.new_tensor, self.shape
+        chance = found_m.new_zeros(5, len(found_m), 1)
+        x, y, growth, lift, side = chance.uniform_(-1, 1) if shaken else chance
+        mirrored = (side < 0) ^ mirror
+        away = nn.functional.normalize(found_m, dim=1)
+        sideways = away[:, [1, 0, 2]] * new([1, -1, 0]) * (1 - 2 * mirrored.float())
+        axes = torch.stack([sideways, away, new([0, 0, 1]).expand_as(away)], dim=1)
+        axes = axes * (1 + GROWTH * growth[..., None])
+        origin_m = (found_m + SHIFT_M * torch.cat([x, y, 0 * x], dim=1))[:, None]
+
+        steps_m, cells = cell_centres_m(CELLS, found_m.device), []
+        for (position_m, axis), column in zip(shape.mountings, self.columns, strict=True):
+            start_m = origin_m - new(position_m) + MIDDLE_M[UP] * axes[:, UP, None]
+            start_m = start_m + (LIFT_M * lift[..., None]) * new([0, 0, 1])
+            ray_m = (start_m + steps_m[:, None] * axes[:, AWAY, None])[:, :, None]
+            ray_m = ray_m + steps_m[:, None] * axes[:, column, None, None]
+            across_m = (ray_m * new(axis)).sum(dim=-1)
+            depth_m = (ray_m.square().sum(dim=-1) - across_m.square()).clamp(min=0).sqrt()
+            cells.append(torch.stack([across_m, depth_m], dim=-1))
+        half_m = new(shape.cells[::-1]) * shape.cell_m / 2
+        places = (torch.stack(cells, dim=1) - new(shape.corner_m[::-1])) / half_m - 1
+        cut = grid_sample(heatmaps.flatten(0, 1), places.flatten(0, 1), align_corners=False)
+        levels = cut.div_(FAINTEST).add_(1).log_().unflatten(0, heatmaps.shape[:2])
+        return Windows(levels, origin_m, axes, mirrored[..., None])

@@ -1,0 +1,103 @@
+"""Our model and the two baselines, against geometry and a brute-force volume."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rfcore.skeleton import MIRROR
+from rfdataset.reference import Settings, train_reference
+from rfdataset.reference.baselines import MMPose, RFPose3D
+from rfdataset.reference.cropping import CELLS, Cropper, cell_centres_m
+from rfdataset.reference.pose_model import Shape
+from rfdataset.reference.rfpose_zoom import RFPoseZoom
+from tests.dataset.reference.walks import BODY_M, walk, write
+
+MOUNTINGS = [[[0, 0, 1], [1, 0, 0]], [[0.4, 0, 1], [0, 0, 1]]]
+DEPTH_M, ACROSS_M = 0.55 + 0.1 * np.arange(60), -2.95 + 0.1 * np.arange(60)
+
+
+def shape(radars=2):
+    mountings = MOUNTINGS[:radars]
+    return Shape(radars, 2, (60, 60), BODY_M.tolist(), [], 1, 4, 0.1, [0.5, -3.0], mountings)
+
+
+def reflector(x, y, z):
+    """[1, radar, frame, depth, across]: a point shows at its distance from each array's line."""
+    places = [(np.hypot(y, z - 1), x), (np.hypot(x - 0.4, y), z - 1)]
+    maps = [np.exp(-((DEPTH_M[:, None] - d) ** 2 + (ACROSS_M - a) ** 2) / 0.02) for d, a in places]
+    return torch.tensor(np.array(maps)).float()[None, :, None].repeat(1, 1, 2, 1, 1)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.floats(-2, 2), st.floats(2, 5), st.floats(0.7, 1.3), st.booleans())
+def test_a_reflector_shows_in_both_windows_where_its_label_does(x, y, z, mirror):
+    windows = Cropper(shape())(reflector(x, y, z), mirror=mirror)
+    sideways, away, up = windows.from_room(torch.tensor([x, y, z]).expand(1, 14, 3))[0, 0]
+    weights = windows.levels[0, :, 0].expm1()
+    weights /= weights.sum(dim=(1, 2), keepdim=True)
+    steps_m = cell_centres_m(CELLS, "cpu")
+    np.testing.assert_allclose(weights.sum(dim=2) @ steps_m, [away, away], atol=0.03)
+    np.testing.assert_allclose(weights.sum(dim=1) @ steps_m, [sideways, up - 1], atol=0.03)
+    assert max(abs(sideways), abs(away)) < 0.12
+
+
+def test_shaken_windows_give_their_poses_back():
+    torch.manual_seed(0)
+    windows = Cropper(shape())(reflector(1, 3, 1).repeat(16, 1, 1, 1, 1), shaken=True)
+    pose_m = torch.randn(16, 14, 3)
+    assert 0 < windows.mirrored.sum() < 16
+    torch.testing.assert_close(windows.to_room(windows.from_room(pose_m)), pose_m)
+
+
+def test_a_mirrored_room_gives_the_mirrored_pose():
+    torch.manual_seed(0)
+    model = RFPoseZoom(shape(1)).eval()
+    torch.nn.init.normal_(model.guess.weight, std=0.1)
+    heatmaps = (reflector(1.03, 3, 1) + 0.3 * reflector(1.4, 3.2, 1))[:, :1]
+    with torch.no_grad():
+        expected_m = model(heatmaps)[:, MIRROR] * torch.tensor([-1, 1, 1])
+        torch.testing.assert_close(model(heatmaps.flip(-1)), expected_m, atol=1e-3, rtol=0)
+
+
+def test_rf_pose3d_is_a_softmax_over_the_whole_volume():
+    torch.manual_seed(0)
+    model, heatmaps = RFPose3D(shape()), reflector(0.5, 3, 1.2)
+    windows = model.cropper(heatmaps)
+    level, upright = model.scores(windows)
+    volume = (level.mT[..., None] + upright[:, :, None]).flatten(2)  # sideways, away, up
+    steps_m = cell_centres_m(CELLS, "cpu")
+    voxels_m = torch.cartesian_prod(steps_m, steps_m, steps_m + 1)
+    torch.testing.assert_close(model(heatmaps), windows.to_room(volume.softmax(2) @ voxels_m))
+    chosen = torch.randint(len(voxels_m), (14,))
+    pose_m = windows.to_room(voxels_m[chosen][None])
+    pose_m[0, 3], chosen[3] = torch.nan, -100
+    expected = torch.nn.functional.cross_entropy(volume[0], chosen, reduction="sum") / 14
+    loss = model.cross_entropy({"heatmaps": heatmaps, "pose": pose_m})
+    torch.testing.assert_close(loss, expected)
+
+
+def test_the_baselines_have_their_published_numbers_of_layers():
+    def count(model, kind):
+        return sum(isinstance(layer, kind) for layer in model.modules())
+
+    assert count(RFPose3D(shape()), torch.nn.Conv2d) == 18
+    assert [count(MMPose(shape()), kind) for kind in (torch.nn.Conv2d, torch.nn.Linear)] == [6, 4]
+
+
+@pytest.mark.parametrize(
+    ("model", "radars", "within_m"),
+    [
+        ("rfpose-zoom", ("horizontal", "vertical"), 0.1),
+        ("rf-pose3d", ("horizontal",), 0.2),
+        ("mm-pose", ("horizontal", "vertical"), 0.4),
+    ],
+)
+def test_each_learns_despite_missing_labels(tmp_path, model, radars, within_m):
+    """Standing still in the circle's middle would be 0.85 m off."""
+    takes = [walk(100, 0, radars, split="train"), walk(30, 2.0, radars, split="test")]
+    takes[0].pose_m[::3, :, 4] = np.nan
+    chosen = Settings(model, minutes=0.02, context=1, device="cpu")
+    report = train_reference(write(tmp_path, takes), chosen, runs_dir=tmp_path)
+    assert report["splits"]["test"]["model"]["absolute_m"]["overall"] < within_m
