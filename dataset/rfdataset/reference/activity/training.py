@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +31,7 @@ from rfdataset.reference.schedule import BATCH, BUDGET_BATCH, Schedule, default_
 from rfdataset.reference.trainer import History, Trainer
 
 # Seconds of a small model's step on one core of an AMD EPYC (Zen 5), at its largest input.
-STEP_S = {"3d-open": 0.05, "efficientnet-spectrogram": 0.03, "efficientnet-3d": 0.1}
+STEP_S = {"3d-open": 0.09, "efficientnet-spectrogram": 0.06, "efficientnet-3d": 0.15}
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,10 @@ class ActivityTraining:
     @classmethod
     def plan(cls, dataset: Path, settings: Settings, machine: Machine) -> ActivityTraining:
         """Of the train and validation splits alone: nothing here sees a test set."""
-        whole, model, by = cross_validated(reader.open(dataset)), settings.model, settings.folds
-        cube, by = cube_layout(whole, model), by or "person"
+        if machine.device.type == "cpu":  # where bfloat16 halves the speed of these networks
+            machine = replace(machine, bfloat16=False)
+        whole, model = cross_validated(reader.open(dataset)), settings.model
+        cube, by = cube_layout(whole, model), settings.folds or "person"
         unnamed = units(whole, by) == ""
         # With no names at all, it is `make_folds` that says what to do.
         also = {} if unnamed.all() else {f"no {by}": unnamed}
