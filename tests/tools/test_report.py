@@ -12,7 +12,7 @@ from PIL import Image
 
 import rfcapture
 import rfdataset
-from rfrig import pages
+from rfrig import pages, pictures
 from rfrig.report import scrubber
 from rfrig.sim.bulk import Plan, simulate
 from tests.dataset.studies import RADARS, SMALL, array_take, contents
@@ -162,15 +162,20 @@ def test_names_like_html_stay_text_and_the_scrubber_moves(run, tmp_path):
         assert tab.text_content("#by-scene .xtick text") == MARKUP
         assert tab.text_content("#take option").startswith(f"{MARKUP}/0001")
         assert tab.locator("#skeleton canvas").count() and tab.locator("#rig canvas").count()
-        pictures = tab.locator("#maps .layer-subplot image, #maps .layer-below image")
-        assert pictures.count() == len(RADARS)
-        before = pictures.first.get_attribute("href")
+        shown = tab.locator("#maps .layer-subplot image, #maps .layer-below image")
+        assert shown.count() == len(RADARS)
+        before = shown.first.get_attribute("href")
         tab.fill("#slider", "3")
         assert tab.inner_text("#moment").startswith(f"0.3 s, train, {MARKUP}")
-        assert pictures.first.get_attribute("href") != before
+        assert shown.first.get_attribute("href") != before
         tab.select_option("#take", index=1)
         assert tab.locator("#skeleton").is_hidden() and ", test, " in tab.inner_text("#moment")
         assert [url for url in tab.requested if not url.startswith("data:")] == [tab.url]
+
+
+def test_a_map_without_any_echo_is_dark():
+    picture = pictures.heat_picture(np.full((8, 8), -60.0))
+    assert np.array(Image.open(io.BytesIO(base64.b64decode(picture.split(",")[1])))).max() < 10
 
 
 @given(st.text("<>/&\"'{}%scriptb ", max_size=30))

@@ -27,7 +27,8 @@ def heat_picture(values_db: Floats) -> str:
     """The top `SPAN_DB` of [y, x], with y rising upwards. NaN is grey."""
     known = np.isfinite(values_db[::-1])
     share = 1 + (values_db[::-1] - np.nanmax(values_db)) / SPAN_DB
-    levels = (255 * np.where(known, share, 0).clip(0, 1)).astype(np.uint8)
+    lit = known & (np.nanmax(values_db) > np.nanmin(values_db))  # a flat map has no echo
+    levels = (255 * np.where(lit, share, 0).clip(0, 1)).astype(np.uint8)
     colours = cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA)[..., ::-1]
     return jpeg(np.where(known[..., None], colours, np.uint8(110)))
 
