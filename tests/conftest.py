@@ -11,6 +11,9 @@ from hypothesis import settings
 
 from rfrig import cli
 
+# Test processes run side by side, where torch's waiting threads would starve each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("rfrig", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("rfrig")
 

@@ -16,12 +16,11 @@ from rfcore.arrays import Floats
 from rfcore.files import replacing
 from rfdataset import Dataset, Grid
 from rfdataset.layout import heatmap_path
+from rfrig.pictures import SPAN_DB, moving_plane_db
 
 Record = Mapping[str, Any]
 
 _VIEWS = 6
-_SPAN_DB = 32
-_STEADY_DB = 4
 _WINDOW_M = 1.25  # round the person, in a heatmap
 _SIDE_COLOURS = {"r_": "#7dff6b", "l_": "#35d6ff"}
 
@@ -38,11 +37,11 @@ def draw_overview(study: Study) -> Path:
     moment_s = (sample["time_ns"] - take.start_ns) / 1e9
     kind = "Simulated take" if take.simulated else "Take"
     figure.suptitle(
-        f"{kind} {take.id} at {moment_s:.1f} s: one model-labelled 3D pose (right green, left blue)",
+        f"{kind} {take.id} at {moment_s:.1f} s: a model-labelled 3D pose (right green, left blue)",
         parse_math=False,
     )
-    above, below = figure.subfigures(2, 1, height_ratios=[4, 5])
-    _draw_cameras(above, study, take, sample["time_ns"])
+    above, below = figure.subfigures(2, 1, squeeze=False, height_ratios=[4, 5])[:, 0]
+    _draw_cameras(above, study, take, int(sample["time_ns"]))
     panels = below.subplots(1, len(data.radars) + data.has_cubes, squeeze=False)[0]
     for axes, name in zip(panels, data.radars, strict=False):
         radar = record["radars"][name]
@@ -111,7 +110,7 @@ def _draw_heatmap(axes: Axes, grid: Grid, maps_db: Floats, radar: Record, pose_m
     else:
         points_m, spans_m, labels = points_m[..., ::-1], spans_m[::-1], labels[::-1]
     extent = (*spans_m[0], *spans_m[1])
-    axes.imshow(image, "magma", origin="lower", extent=extent, vmin=image.max() - _SPAN_DB)
+    axes.imshow(image, "magma", origin="lower", extent=extent, vmin=image.max() - SPAN_DB)
     _draw_skeletons(axes, points_m)
     x, y = np.nanmean(points_m, axis=(0, 1))
     axes.set(xlim=(x - _WINDOW_M, x + _WINDOW_M), ylim=(y - _WINDOW_M, y + _WINDOW_M))
@@ -121,19 +120,17 @@ def _draw_heatmap(axes: Axes, grid: Grid, maps_db: Floats, radar: Record, pose_m
 def _draw_time_doppler(axes: Axes, data: Dataset, index: int, radar: Record) -> None:
     window = data.read(index, ["trd_cube", "trd_valid"])
     valid, cube_db = window["trd_valid"], window["trd_cube"].astype(np.float32)
-    # The room's steady echo would hide the person: keep what rises above each cell's median.
-    moving = 10 ** (cube_db / 10) - 10 ** (np.median(cube_db[valid], axis=0) / 10)
-    still = np.ptp(np.quantile(cube_db[valid], [0.1, 0.9], axis=0), axis=0) < _STEADY_DB
-    plane_db = 10 * np.log10(np.where(still, 0, np.maximum(moving, 0)).sum(axis=1) + 1e-6)
+    plane_db = np.full((len(valid), cube_db.shape[2]), np.nan)
+    plane_db[valid] = moving_plane_db(cube_db[valid])
     first, step = radar["cube_axes"]["doppler"]
     half_s = len(valid) / 2 * data.attrs["profiles"][radar["profile"]]["frame_period_s"]
     axes.imshow(
-        np.where(valid, plane_db.T, np.nan),
+        plane_db.T,
         "magma",
         origin="lower",
         aspect="auto",
         extent=(-half_s, half_s, first - step / 2, first + step * (plane_db.shape[1] - 0.5)),
-        vmin=plane_db.max() - _SPAN_DB,
+        vmin=np.nanmax(plane_db) - SPAN_DB,
     )
     axes.axvline(0, color="white", linewidth=1, linestyle="--")
     axes.set(title="Time-Doppler; dropped frames are grey", facecolor="grey")

@@ -87,7 +87,7 @@ def draw(lens: Lens, board: Print, world_from_board: Rigid) -> Image:
     else:
         face = np.full_like(board.texture, _BACK)
     texel_map = cv2.perspectiveTransform(lens.rays[top:bottom, left:right], texel_from_ray)
-    gray = cv2.remap(face, texel_map, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+    gray = cv2.remap(face, texel_map, None, cv2.INTER_LINEAR)
     inside = cv2.inRange(texel_map, (0, 0), (columns - 1, rows - 1))
     cv2.copyTo(cv2.cvtColor(gray, cv2.COLOR_GRAY2RGB), inside, image[top:bottom, left:right])
     return image

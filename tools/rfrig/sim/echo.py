@@ -109,7 +109,7 @@ class Radar:
 
     def _reach(self, out_m: Floats, back_m: Floats) -> Floats:
         """Counts per unit amplitude after spreading, both antenna patterns and the IF filter."""
-        gain, length_m = _COUNTS_AT_1_M, 0.0
+        gain, length_m = np.array(_COUNTS_AT_1_M), np.array(0.0)
         for point_m in (out_m, back_m):
             local_m = self._array_from_world.apply(point_m)
             range_m = np.linalg.norm(local_m, axis=-1)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import av
 import cv2
+import numpy as np
 
 from rfcalib import Camera
 from rfcore.arrays import Floats, Image
@@ -44,6 +45,6 @@ def write_video(path: Path, frames: Iterable[Image], size: tuple[int, int], fps:
         stream.width, stream.height = size
         stream.gop_size = 2 * round(fps)
         for image in frames:
-            planes = cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420)
+            planes = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")))
         container.mux(stream.encode())

@@ -42,7 +42,7 @@ class Lens:
             criteria=(cv2.TERM_CRITERIA_COUNT, 40, 0),
         ).reshape(len(y), len(x), 2)
         fine = cv2.resize(coarse.astype(np.float32), None, fx=step, fy=step)
-        return fine[step : step + height, step : step + width]
+        return np.asarray(fine[step : step + height, step : step + width], np.float32)
 
     @cached_property
     def room(self) -> Image:

@@ -76,7 +76,7 @@ def chain(clips: Sequence[Motion], seconds: float, rng: np.random.Generator) -> 
     weight = (0.5 - 0.5 * np.cos(np.linspace(0, np.pi, blend)))[:, None, None]
 
     def draw() -> Motion:
-        clip = clips[rng.integers(len(clips))]
+        clip = clips[int(rng.integers(len(clips)))]
         return Motion(clip.at(sample_times(clip.seconds)[:-2]))
 
     first = draw().centred().moved(rng.uniform(0, 2 * np.pi), tuple(rng.uniform(-0.7, 0.7, 2)))
