@@ -59,7 +59,7 @@ def test_b0_has_the_published_number_of_parameters():
 
 
 def test_commands_learn_and_score_each_cube_once(run, dataset, tiny):
-    said = run("rfdataset train-reference --model 3D-OPEN --minutes 0.12", dataset).output
+    said = run("rfdataset train-reference --model 3D-OPEN --minutes 0.06", dataset).output
     assert "by person" in said
     assert "leaky" not in said.lower()
     assert "True \\ predicted" in said
@@ -86,7 +86,7 @@ def test_the_test_split_never_reaches_a_model(model, dataset, tmp_path, tiny):
 
 
 def test_a_stopped_run_ends_with_the_same_bytes(dataset, tmp_path, tiny, monkeypatch):
-    settings = reference.Settings("3d-open", minutes=0.01, max_folds=2)
+    settings = reference.Settings("3d-open", minutes=0.005, max_folds=2)
     reference.train_reference(dataset, settings, output=tmp_path / "whole")
     real, calls = training.probabilities, iter(range(4))
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
@@ -132,16 +132,17 @@ def test_refusals_name_the_cause_and_write_nothing(run, tmp_path, takes, options
 
 
 def test_views_are_the_projections_whatever_the_gain(tmp_path):
-    one = take("a", "waving")
+    one = take("a", "still")
     cube_db = one.range_doppler_db["radar"].round()
     takes = [replace(one, range_doppler_db={"radar": cube_db + gain}) for gain in (0, 16)]
     data = rfdataset.open(write(tmp_path, takes))
     views = cubes.Views(data, networks.branches("3d-open", small=False))(np.array([20, 65, 13]))
     for name, plane in vars(rfradar.projections(cube_db[8:72])).items():
         level_db = 0.5 * np.sinh(views[name].numpy())
-        np.testing.assert_allclose(level_db[0] - level_db[0].min(), plane - plane.min(), atol=0.05)
+        above_db = plane - np.quantile(plane, 0.5, method="lower") - 0.25
+        np.testing.assert_allclose(level_db[0], above_db.clip(0), atol=0.05)
         np.testing.assert_allclose(level_db[0], level_db[1], atol=0.05)
-        assert level_db[2].min() > -10  # its first frames are missing
+    assert views["time_doppler"][2, :, 4].std() < 0.5  # although its first frames are missing
 
 
 def test_no_cube_spans_two_activities():

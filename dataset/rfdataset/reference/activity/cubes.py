@@ -19,14 +19,16 @@ from rfcore.errors import InputError
 from rfcore.progress import track
 from rfdataset.layout import CUBE_FRAMES, radar_path
 from rfdataset.reader import PROJECTIONS, Dataset
-from rfdataset.reference.activity.networks import AXES, Branch
+from rfdataset.reference.activity.networks import AXES, Branch, half
 from rfdataset.reference.selection import single_person
 from rfdataset.split_plan import subjects_of
 from rfdataset.staging import check_room
 
 STRIDE = 3  # samples from one cube to the next; nearer ones are all but the same
 LEAST_FRAMES = 56
+_NOISE_DB = 0.25  # above the median; a network would learn a take's noise by heart
 _KNEE_DB = 0.5
+_SMALL_DOPPLER = 64  # bins around standstill that a small model keeps
 _LARGEST_KEPT = 1 << 19  # cells of a sample; a whole cube is read from the dataset each time
 _LARGEST_SLIDE = 0.15  # of the range axis
 
@@ -78,6 +80,9 @@ class Views:
         sizes = dict(
             zip(AXES["cube"], (CUBE_FRAMES, *data.store.shape(self._path)[1:]), strict=True)
         )
+        small = any(branch.cells for branch in branches.values())
+        cut = max(0, sizes["doppler"] - _SMALL_DOPPLER) // 2 if small else 0
+        self._doppler = slice(cut, sizes["doppler"] - cut)
         self.shapes = {}
         for view, branch in branches.items():
             whole = [sizes[axis] for axis in AXES[view]]
@@ -109,7 +114,8 @@ class Views:
         # The stored floor in a dropped frame would outweigh any echo, so a neighbour stands in.
         present = np.flatnonzero(rows >= 0)
         rows = rows[present[np.abs(np.arange(CUBE_FRAMES)[:, None] - present).argmin(axis=1)]]
-        cube_db = torch.from_numpy(self._data.store.read(self._path, rows)).float()
+        cube_db = torch.from_numpy(self._data.store.read(self._path, rows))
+        cube_db = cube_db[..., self._doppler].float()
         return {view: _view(cube_db, view, shape) for view, shape in self.shapes.items()}
 
 
@@ -123,17 +129,21 @@ def _view(cube_db: Tensor, view: str, shape: tuple[int, ...]) -> Tensor:
             level_db = cube_db.mean(dim=PROJECTIONS[view] - 1)
         level_db = adaptive_avg_pool2d(level_db[None], shape)[0]  # type: ignore[arg-type]
     # The median is the noise, so gain drops out; asinh keeps furniture from drowning the limbs.
-    return ((level_db - level_db.median()) / _KNEE_DB).asinh().half()
+    return ((level_db - level_db.median() - _NOISE_DB).clamp(min=0) / _KNEE_DB).asinh().half()
 
 
 def augmented(views: Mapping[str, Tensor], rng: np.random.Generator) -> dict[str, Tensor]:
-    """Each sample slid in range, and half of them played backwards, alike in all views."""
+    """Each sample cut to half its time, slid in range and perhaps played backwards."""
     count = len(next(iter(views.values())))
     backwards = torch.from_numpy(rng.random(count) < 0.5)
     slides = rng.uniform(-_LARGEST_SLIDE, _LARGEST_SLIDE, count)
-    moved = {}
+    starts, moved = rng.random(count), {}
     for view, cells in views.items():
-        axes, cells = AXES[view], cells.clone()
+        axes = AXES[view]
+        if axes[0] == "time":
+            cells = torch.stack([half(one, 0, at) for one, at in zip(cells, starts, strict=True)])
+        else:
+            cells = cells.clone()
         flipped = [1 + n for n, axis in enumerate(axes) if axis != "range"]
         cells[backwards] = cells[backwards].flip(flipped)
         if "range" in axes:

@@ -14,6 +14,7 @@ from rfdataset.reference.phases import Batch, Phase
 EPOCHS = 600
 LEARNING_RATE = 0.1
 _WARM_UP_EPOCHS = 30
+_RANGE_PLANES_KEPT = 0.5
 
 AXES = {
     "range_doppler": ("range", "doppler"),
@@ -59,9 +60,16 @@ def branches(model: str, small: bool) -> dict[str, Branch]:
     return {view: (_SMALL if small else _FULL)[view] for view in ACTIVITY_MODELS[model]}
 
 
+def half(cells: Tensor, axis: int, place: float) -> Tensor:
+    """Half of an axis: the first half at `place` 0, the last at 1."""
+    length = cells.shape[axis] // 2
+    return cells.narrow(axis, round(place * length), length)
+
+
 class Classifier(nn.Module):
-    def __init__(self, views: dict[str, Branch], classes: int) -> None:
+    def __init__(self, views: dict[str, Branch], classes: int, augmented: bool) -> None:
         super().__init__()
+        self.augmented = augmented
         nets = {v: EfficientNet(len(AXES[v]), b.width, b.depth, b.stages) for v, b in views.items()}
         for view, net in nets.items():
             layout = torch.channels_last_3d if view == "cube" else torch.channels_last
@@ -74,7 +82,24 @@ class Classifier(nn.Module):
 
     def forward(self, views: Batch) -> Tensor:
         """Logits [sample, activity]."""
-        return self.mlp(torch.cat([net(views[view]) for view, net in self.branches.items()], 1))
+        if self.training or not self.augmented:
+            return self._logits(views)
+        # It has learnt from halves of cubes, so it judges by halves.
+        halves = (
+            {v: half(views[v], 1, at) if AXES[v][0] == "time" else views[v] for v in self.branches}
+            for at in (0, 0.25, 0.5, 0.75, 1)
+        )
+        return torch.stack([self._logits(part) for part in halves]).mean(dim=0)
+
+    def _logits(self, views: Batch) -> Tensor:
+        features = {view: net(views[view]) for view, net in self.branches.items()}
+        if self.training and self.augmented:
+            # These two show the room and the path, by which a take is easily learnt by heart.
+            for view in ("range_doppler", "time_range"):
+                if view in features:
+                    kept = torch.rand_like(features[view][:, :1]) < _RANGE_PLANES_KEPT
+                    features[view] = features[view] * kept
+        return self.mlp(torch.cat(list(features.values()), dim=1))
 
     def phase(self, name: str) -> Phase:
         return Phase(

@@ -37,7 +37,8 @@ class ActivityConfig(RunConfig):
         """With the first weights that the seed gives."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed)
-            return Classifier(self.branches, len(self.activities)).to(machine.device)
+            network = Classifier(self.branches, len(self.activities), self.augment)
+        return network.to(machine.device)
 
 
 @torch.no_grad()

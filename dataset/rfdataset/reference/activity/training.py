@@ -31,7 +31,7 @@ from rfdataset.reference.schedule import BATCH, BUDGET_BATCH, Schedule, default_
 from rfdataset.reference.trainer import History, Trainer
 
 # Seconds of a small model's step on one core of an AMD EPYC (Zen 5), at its largest input.
-STEP_S = {"3d-open": 0.09, "efficientnet-spectrogram": 0.06, "efficientnet-3d": 0.15}
+STEP_S = {"3d-open": 0.045, "efficientnet-spectrogram": 0.028, "efficientnet-3d": 0.08}
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class ActivityTraining:
         inputs = ", ".join(f"{v} {' x '.join(map(str, shape))}" for v, shape in shapes.items())
         yield f"Model: {config.model}, {parameters:,} parameters. Input: {inputs}."
         if config.augment:
-            yield "Cubes are slid in range and played backwards, which the paper does not do."
+            yield "Cubes are cut, slid and played backwards at random, which the paper does not do."
         yield f"Device: {self.machine.device.type}, {self.machine.precision}. Seed {config.seed}."
         steps = f"{schedule.steps[0]:,} steps of {schedule.batch} a fold"
         if schedule.budget_s is None:
