@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, grid_sample
+from torch.nn.functional import grid_sample
 
 from rfcore.skeleton import MIRROR
+from rfdataset.layout import LAGS
 from rfdataset.reference.pose_model import Shape
 
 CELLS = 24
@@ -21,7 +22,7 @@ FAINTEST = 0.02  # of a sample's peak; limbs are far fainter than the trunk, so 
 BODY_M = 0.4
 
 # The most by which a shaken window is off.
-SHIFT_M = 0.15
+SHIFT_M = 0.08
 GROWTH = 0.08
 LIFT_M = 0.2  # of the radars, whose stand is seldom as high as in training
 
@@ -60,11 +61,12 @@ class Cropper(nn.Module):
 
     def locate(self, heatmaps: Tensor) -> Tensor:
         """The floor point [sample, xyz] under the first radar's strongest body-sized echo."""
-        shape, reach = self.shape, round(BODY_M / 2 / self.shape.cell_m)
-        power = heatmaps[:, 0].mean(dim=1).square()
-        for kernel, padding in (((2 * reach + 1, 1), (reach, 0)), ((1, 2 * reach + 1), (0, reach))):
-            power = avg_pool2d(power, kernel, stride=1, padding=padding)
-        peak = power.flatten(1).argmax(dim=1)
+        shape, middle = self.shape, self.shape.frames // 2
+        power = heatmaps[:, 0, max(0, middle - LAGS) : middle + LAGS].mean(dim=1).square()
+        steps_m = [shape.cell_m * torch.arange(n, device=power.device) for n in shape.cells]
+        rows, columns = ((1 - (m[:, None] - m).abs() / BODY_M).relu() for m in steps_m)
+        with torch.autocast(power.device.type, enabled=False):
+            peak = (rows @ power @ columns).flatten(1).argmax(dim=1)
         depth_m = shape.corner_m[0] + shape.cell_m * (peak // shape.cells[1] + 0.5)
         across_m = shape.corner_m[1] + shape.cell_m * (peak % shape.cells[1] + 0.5)
         return torch.stack([across_m * (self.columns[0] == SIDEWAYS), depth_m, 0 * depth_m], dim=1)
