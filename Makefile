@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/rfrig demo
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadscope
+	$(BIN)/pytest --numprocesses 2 --dist loadscope --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -49,3 +49,8 @@ def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if os.environ.get("RFRIG_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_collection_modifyitems(items):
+    # The demo is the longest job by far: started last, it would leave the other core idle.
+    items.sort(key=lambda item: item.path.name != "test_demo.py")

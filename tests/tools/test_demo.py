@@ -71,8 +71,10 @@ def test_the_heatmaps_energy_lies_on_the_labelled_body(demo, radar):
     cell_depth_m, cell_across_m = root["depth"][:], root["across"][:]
     on_body = share_within_30_cm(depth_m, across_m)
     assert on_body > 0.8
-    # The same labels in a mirror, or a second late, must do clearly worse.
-    assert share_within_30_cm(depth_m, -across_m) < on_body - 0.08
+    # Wrong labels must do worse. Upside down, a body still covers most of itself.
+    margin = 0.02 if radar == "vertical" else 0.3
+    assert share_within_30_cm(depth_m, -across_m) < on_body - margin
+    assert share_within_30_cm(depth_m + 0.5, across_m) < on_body - 0.3
     assert share_within_30_cm(np.roll(depth_m, 10, 0), np.roll(across_m, 10, 0)) < on_body - 0.3
 
 
@@ -85,7 +87,8 @@ def test_xarray_opens_the_dataset_and_it_has_thirty_test_samples(demo):
 
 
 def test_the_dataset_verifies(demo, run):
-    assert not json.loads(run("rfdataset verify --json", cwd=demo[0].root).stdout)["problems"]
+    report = json.loads(run("rfdataset verify --json", cwd=demo[0].root).stdout)
+    assert report["problems"] == {"checksums": [], "alignment": [], "splits": []}
 
 
 def test_a_folder_with_files_in_it_is_left_alone(run, tmp_path):
