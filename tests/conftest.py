@@ -11,7 +11,7 @@ from hypothesis import settings
 
 from rfrig import cli
 
-# Test processes run side by side, where torch's waiting threads would starve each other.
+# Test processes run side by side, where waiting BLAS threads would starve each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("rfrig", derandomize=True, deadline=None, max_examples=40, database=None)

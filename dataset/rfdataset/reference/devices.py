@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from rfcore.errors import InputError
+from rfcore.workers import cores
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ def choose_machine(kind: str | None = None) -> Machine:
     if kind not in usable:
         raise InputError(f"torch finds no {kind} device here. Choose from: {', '.join(usable)}.")
     rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    # torch's threads spin while they wait for each other, so one more busy thread than there are
+    # cores makes a step ten times slower. Leave a core to the reading thread and other programs.
+    torch.set_num_threads(max(1, min(torch.get_num_threads(), cores() - 1)))
     if kind != "cuda":
         native = kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
         return Machine(torch.device(kind), native, rank, processes)
