@@ -1,12 +1,14 @@
 """Receiving a DCA1000's stream, from an emulated card in another process on loopback."""
 
 import multiprocessing
+import os
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -137,11 +139,11 @@ def dca1000_highest_lossless_rate(scratch: Path) -> Iterator[Figure]:
     with closing(Dca1000()) as free:
         link = Link(free.address, free.host)
 
-    def ours(rate: float, sender: Any) -> int:
+    def ours(path: Path, rate: float, sender: Any) -> int:
         profile = _profile(rate)
         with (
             closing(Receiver(link, profile.bytes_per_s)) as receiver,
-            (scratch / "adc_data.bin").open("wb") as file,
+            path.open("wb") as file,
         ):
             assembly, quiet = Assembly(file.fileno(), profile, time.monotonic_ns()), 0
             sender.start()
@@ -150,7 +152,7 @@ def dca1000_highest_lossless_rate(scratch: Path) -> Iterator[Figure]:
                 quiet += not sender.is_alive()
                 for packets in receiver.take():
                     assembly.add(packets)
-        (scratch / "adc_data.bin").unlink()
+        (scratch / "adc_data.bin").unlink(missing_ok=True)
         return (assembly.end - assembly.missing_bytes.total()) // 1456
 
     class Counting(DCA1000):
@@ -170,11 +172,12 @@ def dca1000_highest_lossless_rate(scratch: Path) -> Iterator[Figure]:
                     reader.read(timeout=0.25)
         return reader.count
 
-    rate, peer = (_highest_lossless(link.card, link.host, one) for one in (ours, openradar))
-    yield Figure(
-        f"Highest lossless DCA1000 rate over {RUNG_S:g} s on loopback, written to a file",
-        rate,
-        "Mbit/s",
-        at_least=2 * peer,
-        beside=f"OpenRadar's reader {peer:.0f}, into memory and given as large a socket buffer",
-    )
+    peer = _highest_lossless(link.card, link.host, openradar)
+    for kept, path in (("discarded", Path(os.devnull)), ("in a file", scratch / "adc_data.bin")):
+        yield Figure(
+            f"Highest lossless DCA1000 rate over {RUNG_S:g} s on loopback, frames {kept}",
+            _highest_lossless(link.card, link.host, partial(ours, path)),
+            "Mbit/s",
+            at_least=2 * peer,
+            beside=f"OpenRadar's reader {peer:.0f}, frames discarded, as large a socket buffer",
+        )

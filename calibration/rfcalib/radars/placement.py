@@ -44,6 +44,11 @@ class RadarPlacement:
         direction = np.stack([np.sqrt(1 - cosine**2), cosine], axis=-1)
         return direction * (range_m + self.range_bias_m)[..., None]
 
+    def apart_m(self, other: RadarPlacement, points_m: Floats) -> float:
+        """The RMS distance in a heatmap between where the two put points [..., xyz]."""
+        step_m = self.to_heatmap(points_m) - other.to_heatmap(points_m)
+        return float(np.sqrt(np.nanmean((step_m**2).sum(axis=-1))))
+
     def to_dict(self) -> dict[str, Any]:
         return {name: np.asarray(value).tolist() for name, value in asdict(self).items()}
 

@@ -84,8 +84,9 @@ def resolve_take(study: Study, take: Take, scene: Sequence[Take]) -> dict[str, R
 
 
 def _resolve(takes: Sequence[RadarTake], index: int) -> Resolved:
-    this, doubts = takes[index], list[str]()
+    this, doubts, expected = takes[index], list[str](), None
     for walk, radar in _candidates(takes, index):
+        expected = expected or radar
         try:
             if walk == this.take.id:
                 located = this.fit()
@@ -99,6 +100,8 @@ def _resolve(takes: Sequence[RadarTake], index: int) -> Resolved:
         if _worth_refitting(this, located.moved_m):
             doubts.append(f"{_origin(walk)}, its echoes lie {100 * located.moved_m:.0f} cm off")
             continue
+        if this.labels and expected.apart_m(located.radar, this.labels.position_m) < _REFIT_M:
+            doubts.clear()  # a second look found the radar where it was
         return Resolved(located, walk, tuple(_notes(this.name, located, walk, doubts)))
     reasons = [*doubts, *_refused_walks([this] if doubts else takes)]
     reasons = reasons[:3] or [

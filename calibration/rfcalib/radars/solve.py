@@ -203,9 +203,7 @@ def _freed(echoes: Echoes, labels: Labels, radar: RadarPlacement, fit: Fit) -> F
 def _moved_m(echoes: Echoes, labels: Labels, radar: RadarPlacement, fit: Fit) -> float:
     """How far these echoes would move the labels, were `radar` free. Refuses if that is far."""
     freed = _freed(echoes, labels, radar, fit).placement
-    points_m = labels.pose_m(echoes.time_s + fit.clock_s)
-    apart_m = np.linalg.norm(freed.to_heatmap(points_m) - radar.to_heatmap(points_m), axis=-1)
-    moved_m = float(np.sqrt(np.nanmean(apart_m**2)))
+    moved_m = freed.apart_m(radar, labels.pose_m(echoes.time_s + fit.clock_s))
     squint_m = _SQUINT * echoes.resolution.cosine * float(np.median(echoes.range_m))
     if moved_m > max(_TOLERANCE_M, hypot(radar.mapping_error_m, freed.mapping_error_m, squint_m)):
         raise MismatchError(f"its echoes lie {100 * moved_m:.0f} cm from the labels")
