@@ -9,6 +9,7 @@ Two things make that cheap without giving up the true paths:
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -75,11 +76,17 @@ class BackProjection:
         first_bin = min(p.first_bin for p in self._patches)
         last_bin = max(p.first_bin + len(p.weights) + self._taps - 1 for p in self._patches)
         self._bins = np.arange(first_bin, last_bin)
+        self._spare: list[Complexes] = []  # work space: a new thread's fresh pages are slow
 
     def __call__(self, signals: Complexes, out: np.ndarray) -> None:
         """Fill [frame, cell] from [frame, channel, sample]; a float32 `out` gets magnitudes."""
         frames, bins = len(signals), self._range_bins(signals)
-        rows = np.empty((self._rows, frames), np.complex64)
+        space = np.empty(0, np.complex64)
+        with suppress(IndexError):
+            space = self._spare.pop()
+        if len(space) < self._rows * frames:
+            space = np.empty(self._rows * frames, np.complex64)
+        rows = space[: self._rows * frames].reshape(self._rows, frames)
         rows[0] = 0
         for patch, first_row in zip(self._patches, self._first_rows, strict=True):
             rings, seats, width = patch.weights.shape
@@ -94,6 +101,7 @@ class BackProjection:
             cells = slice(first, first + _BLOCK_CELLS)
             values = rows.take(self._row[cells], axis=0)
             out[:, cells] = (np.abs(values) if out.dtype == np.float32 else values).T
+        self._spare.append(space)
 
     def _range_bins(self, signals: Complexes) -> Complexes:
         """[bin, channel, frame]"""
