@@ -55,6 +55,8 @@ def best_seconds(*works: Callable[[], object], repeats: int = 5) -> list[float]:
     best = [float("inf")] * len(works)
     for _ in range(repeats):
         for index, work in enumerate(works):
+            if len(works) > 1:
+                time.sleep(0.15)  # the last work's BLAS threads spin on for about 0.1 s
             start = time.perf_counter()
             work()
             best[index] = min(best[index], time.perf_counter() - start)
