@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rfcore.arrays import Ints
+from rfcore.arrays import Bools, Ints
 from rfcore.errors import InputError
 from rfradar.source import read_into
 
@@ -43,6 +43,17 @@ class _Runs:
     stop: Ints
     payload: Ints  # bytes in each packet
     offset: Ints  # of the first packet's header, in all the files joined
+
+
+def _astray(start: Ints, stop: Ints, payload: Ints, sequence: Ints) -> Bools:
+    """[run] in file order: lone packets whose byte count contradicts their sequence number.
+
+    Placed by that count, such a packet would overwrite another's samples.
+    """
+    slip = start - (sequence - 1) * payload[0]  # changes only after a part-filled packet
+    agrees = np.diff(slip) == 0
+    vouched = np.append(True, agrees | (start[1:] == stop[:-1])) | np.append(agrees, False)
+    return (stop - start == payload) & ~vouched
 
 
 class ByteStream:
@@ -100,7 +111,7 @@ class ByteStream:
     def _find_runs(self) -> _Runs:
         found, offset = array("q"), 0
         while offset + _HEADER.size <= self.size:
-            _, length, before = self._header(offset)
+            sequence, length, before = self._header(offset)
             if not 0 < length <= _MAX_PAYLOAD_BYTES:
                 self.notes.append(
                     f"The packet header at byte {offset:,} claims {length:,} bytes. It is damaged, "
@@ -109,18 +120,20 @@ class ByteStream:
                 break
             if not (count := self._run_length(offset, length, before)):
                 break  # a truncated packet
-            found.extend((before, before + count * length, length, offset))
+            found.extend((before, before + count * length, length, offset, sequence))
             offset += count * (length + _HEADER.size)
         if not found:
             raise InputError(f"{self.paths[0]} holds no whole packet. Record it again.")
-        table = np.array(found).reshape(-1, 4)
-        runs = _Runs(*table[np.argsort(table[:, 0], kind="stable")].T)
-        if (lost := int(runs.stop.max()) - self.size) > MAX_GAP_BYTES:
+        table = np.array(found).reshape(-1, 5)
+        if (lost := int(table[:, 1].max()) - self.size) > MAX_GAP_BYTES:
             raise InputError(
                 f"The packet headers of {self.paths[0]} claim {lost:,} lost bytes, and the limit "
                 f"is {MAX_GAP_BYTES:,}. The file is damaged."
             )
-        return runs
+        if (astray := _astray(*table.T[[0, 1, 2, 4]])).any():
+            self.notes.append(f"{astray.sum():,} packets have damaged headers and count as lost.")
+        table = table[~astray, :4]
+        return _Runs(*table[np.argsort(table[:, 0], kind="stable")].T)
 
     def _run_length(self, offset: int, length: int, before: int) -> int:
         stride, count, block = length + _HEADER.size, 0, 16

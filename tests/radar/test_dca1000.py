@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import rfradar
@@ -193,6 +193,7 @@ def test_header_claiming_terabytes_is_refused(tmp_path):
         opened(tmp_path, b"".join(sent))
 
 
+@example(17, 9, 0, 0)  # a byte count that points at another packet's place
 @given(st.integers(1, 80), st.integers(0, 13), st.integers(0, 255), st.integers(0, 130_000))
 def test_mangled_packet_headers_are_read_or_refused(tmp_path_factory, packet, byte, value, length):
     content = bytearray(b"".join(packets(STREAM)))
