@@ -64,7 +64,9 @@ def fit_frame_times(stamp_ns: Ints, period_ns: float, counter: Ints | None = Non
     off_beat = _nearby(np.abs(_nearby(steps - np.rint(steps), np.median)), np.max)
     unsteady = np.maximum(scatter_ns / max(beat_ns, 1), off_beat) > UNSTEADY_PERIODS
     time_ns = stamp_ns - np.rint(np.where(unsteady, 0, late_ns)).astype(np.int64)
-    error_ns = np.where(unsteady, _nearby(late_ns, np.max), 2 * scatter_ns) + 1e3
+    # Few frames leave the beat itself uncertain, which shows at the stream's ends.
+    steady_ns = 2 * scatter_ns * (1 + 2 * RUN_FRAMES / len(number))
+    error_ns = np.where(unsteady, _nearby(late_ns, np.max), steady_ns) + 1e3
     return FrameTimes(_rising(time_ns), error_ns.astype(np.int64), counter)
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from rfsync import fit_frame_times, number_frames
@@ -17,6 +17,7 @@ def stamps(seed, count, period_ns, drop=0.05, late=0.05):
     return number - number[0], true_ns, true_ns + delay.astype(np.int64)
 
 
+@example(400, 25, 0.0, False)  # so few frames that the beat is uncertain
 @given(st.integers(0, 999), st.sampled_from([25, 200, 3000]), st.floats(-1e-3, 1e-3), st.booleans())
 def test_late_stamps_and_drops_move_no_frame(seed, count, drift, counted):
     number, true_ns, stamp_ns = stamps(seed, count, 5e7 * (1 + drift))
