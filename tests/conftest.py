@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from rfrig import cli
 
@@ -16,6 +17,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("rfrig", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("rfrig")
+# Hypothesis also draws constants from whichever of our modules are loaded, so its examples would
+# change with the order of the tests. It has no setting for that.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture(scope="session")

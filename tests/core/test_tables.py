@@ -1,3 +1,4 @@
+import csv
 from decimal import Decimal
 
 import pytest
@@ -54,5 +55,5 @@ def test_what_is_ambiguous_is_refused(tmp_path, text, message):
 def test_text_comes_back_and_never_starts_a_formula(tmp_path_factory, text):
     path = tmp_path_factory.mktemp("table") / "t.csv"
     write_table(path, ["name", "time_s"], [[text, -1]])
-    assert path.read_text("utf-8").splitlines()[1].lstrip('"')[0] not in "=+-@"
+    assert next(csv.reader(path.read_text("utf-8").splitlines()[1:]))[0][0] not in "=+-@"
     assert read_table(path, ["name", "time_s"]).rows[0].cells == {"name": text, "time_s": "-1"}
