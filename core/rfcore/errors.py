@@ -5,6 +5,8 @@ import importlib
 from collections.abc import Iterable
 from types import ModuleType
 
+_WITH_SECOND_OPENCV = ("anipose", "mediapipe")  # whose wheel overwrites the headless one
+
 
 class RigError(Exception):
     """A failure the user can act on: say what was found, what was needed and the next step."""
@@ -35,9 +37,20 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def missing_extra(package: str | None, extra: str) -> RigError:
+    """The line names the extra's own packages, so it works however rfrig was installed."""
+    from importlib.metadata import requires
+
+    marker = f'; extra == "{extra}"'
+    needed = [line.removesuffix(marker) for line in requires("rfrig") or () if marker in line]
+    line = " ".join(f'"{requirement}"' for requirement in needed)
+    if extra in _WITH_SECOND_OPENCV:
+        line += (
+            "\n  pip uninstall --yes opencv-contrib-python"
+            "\n  pip install --force-reinstall --no-deps opencv-python-headless"
+        )
     return RigError(
-        f"This needs {package}, which is not installed. "
-        f'In the rfrig checkout, run: pip install ".[{extra}]"'
+        f"This needs {package}, of rfrig's {extra} extra. In rfrig's environment, run:\n"
+        f"  pip install {line}"
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rfcore.disk import check_room, in_units
 from rfcore.errors import InputError, RigError
 from rfcore.files import fingerprint
 from rfdataset import tables
@@ -23,7 +24,7 @@ from rfdataset.samples import TakeSamples
 from rfdataset.shards import RowArray, ShardPool, TakeError, write_shard
 from rfdataset.split_plan import SplitPlan, SplitRules
 from rfdataset.splits import NO_SPLIT, Splits, split_takes
-from rfdataset.staging import Staging, check_room, in_units, link, staging_for
+from rfdataset.staging import Staging, link, staging_for
 from rfdataset.store import StoreWriter
 from rfdataset.workers import Workers
 

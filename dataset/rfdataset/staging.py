@@ -14,8 +14,6 @@ import filelock
 
 from rfcore.errors import RigError
 
-DISK_MARGIN_BYTES = 100e6
-
 
 class Staging:
     def __init__(self, target: Path) -> None:
@@ -66,26 +64,12 @@ def staging_for(target: Path) -> Iterator[Staging]:
         lock.release()
 
 
-def check_room(target: Path, needed_bytes: float) -> None:
-    folder = next(folder for folder in target.resolve().parents if folder.exists())
-    free = shutil.disk_usage(folder).free
-    if needed_bytes + DISK_MARGIN_BYTES > free:
-        raise RigError(
-            f"This needs {in_units(needed_bytes + DISK_MARGIN_BYTES)} of free space in {folder}, "
-            f"which has {in_units(free)}. Free some, or choose another disk with --output."
-        )
-
-
 def link(source: Path, name: Path) -> None:
     """Give a finished file a second name; on a disk without hard links, copy it."""
     try:
         os.link(source, name)
     except OSError:
         shutil.copyfile(source, name)
-
-
-def in_units(size_bytes: float) -> str:
-    return f"{size_bytes / 1e9:.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.0f} MB"
 
 
 def _exchange(one: Path, other: Path) -> bool:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from rfcore.disk import in_units
 from rfdataset.layout import GUARD, Grid
 from rfdataset.split_plan import subjects_of
-from rfdataset.staging import in_units
 from rfdataset.store import Store
 
 _UNITS = {

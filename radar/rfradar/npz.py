@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from rfcore.errors import RigError
+from rfcore.disk import check_room
 from rfcore.files import replacing
 
 
@@ -32,11 +32,7 @@ def streamed_npz(
 
         def start(arrays: Mapping[str, np.ndarray]) -> None:
             needed = frames * sum(math.prod(a.shape[1:]) * a.itemsize for a in arrays.values())
-            if needed > (free := shutil.disk_usage(path.parent).free):
-                raise RigError(
-                    f"{path} needs {needed / 1e9:.1f} GB, and its disk has {free / 1e9:.1f} GB "
-                    "free. Write it elsewhere, or choose fewer frames (--frames)."
-                )
+            check_room(path, needed, "choose fewer frames with --frames")
             for name, array in arrays.items():
                 # A zip file takes one member at a time, so the others wait on disk.
                 file = tempfile.TemporaryFile(dir=path.parent) if files else member(name)  # noqa: SIM115

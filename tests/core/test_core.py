@@ -54,5 +54,5 @@ def test_toml_saved_on_windows_reads_the_same(tmp_path):
 
 
 def test_a_missing_extra_names_its_install_line():
-    with pytest.raises(RigError, match=r'pip install "\.\[train\]"'):
+    with pytest.raises(RigError, match=r'pip install "safetensors>=[\d.]+" "torch>=[\d.]+"$'):
         import_extra("a_module_nobody_has", "train")

@@ -17,7 +17,7 @@ import rfcalib
 import rfcapture
 import rfdataset
 from rfcore.skeleton import TORSO
-from rfdataset import Flag, staging
+from rfdataset import Flag
 from rfrig.sim.bulk import Plan, simulate
 from tests.dataset.processes import RFDATASET, building, wait_until
 from tests.dataset.studies import contents, peak_m, point_take
@@ -283,7 +283,7 @@ def test_a_build_run_too_early_names_the_first_step_and_writes_nothing(run, tmp_
 
 
 def test_a_small_disk_is_refused_before_the_work(built, study, run, monkeypatch):
-    monkeypatch.setattr(staging.shutil, "disk_usage", lambda _: SimpleNamespace(free=105e6))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=105e6))
     output = run("rfdataset build --cell 0.05", cwd=study.root, exit_code=1).output
     assert output.startswith("The dataset will take about 25 MB") and "which has 105 MB" in output
     assert not list(study.root.glob(".dataset*/*"))

@@ -57,4 +57,5 @@ def test_a_missing_extra_is_named(run, tmp_path, monkeypatch, option, module, ex
     filmed(footage_of(CAMERAS[:2], 0.2), [], tmp_path / "videos")
     save_cameras(tmp_path / "cameras.toml", CAMERAS)
     line = f"rfcalib poses videos --cameras cameras.toml -o poses.npz {option}"
-    assert f'".[{extra}]"' in run(line, cwd=tmp_path, exit_code=1).output
+    output = run(line, cwd=tmp_path, exit_code=1).output
+    assert f"{extra} extra" in output and f'pip install "{module}' in output

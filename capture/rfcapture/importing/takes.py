@@ -1,7 +1,6 @@
 """Copying recordings into a new take, or beside the streams of one that exists."""
 
 import os
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,7 +18,8 @@ from rfcapture.rig import Rig
 from rfcapture.streamfiles import NO_COUNTER
 from rfcapture.study import Study
 from rfcore.arrays import Ints
-from rfcore.errors import InputError, RigError, suggestion
+from rfcore.disk import check_room
+from rfcore.errors import InputError, suggestion
 from rfcore.progress import progress
 from rfcore.tables import Table
 
@@ -194,11 +194,7 @@ def _refuse_twins(study: Study, found: list[Found], board: bool) -> None:
 
 def _write(draft: Draft, found: list[Found], placed: Mapping[str, Placed]) -> None:
     total = sum(copy.size for one in found for copy in one.copies)
-    if total > (free := shutil.disk_usage(draft.folder).free):
-        raise RigError(
-            f"The files need {total / 1e9:.1f} GB, and the study's disk has {free / 1e9:.1f} free. "
-            "Make room first."
-        )
+    check_room(draft.folder, total, "move the study to another disk")
     streams = [draft.stream(one.name, one.kind) for one in found]  # a taken name fails at once
     with progress("Copying", total) as advance:
         for one, stream in zip(found, streams, strict=True):

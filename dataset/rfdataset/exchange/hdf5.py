@@ -9,12 +9,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from rfcore.disk import check_room
 from rfcore.errors import InputError
 from rfcore.files import replacing
 from rfcore.progress import progress
 from rfdataset.chunks import RowFormat
 from rfdataset.layout import GUARD, axes_of
-from rfdataset.staging import check_room
 from rfdataset.store import Store
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rfcore.arrays import Floats, Ints
+from rfcore.disk import check_room
 from rfcore.errors import InputError
 from rfcore.progress import progress
 from rfcore.tables import write_table
@@ -18,7 +19,7 @@ from rfdataset import reader
 from rfdataset.echoes import heatmap_points
 from rfdataset.exchange import hiber_layout as hiber
 from rfdataset.layout import LAGS, Grid, to_magnitude
-from rfdataset.staging import check_room, staging_for
+from rfdataset.staging import staging_for
 
 _SAMPLE_BYTES = 2 * (8 * LAGS * hiber.ROWS * hiber.COLUMNS + 4096)
 

@@ -26,8 +26,9 @@ def command(folder: Path | None) -> None:
     """
     from rfcore.errors import InputError, missing_extra
 
-    if not importlib.util.find_spec("torch"):
-        raise missing_extra("torch", "train")
+    for package in ("torch", "safetensors"):  # needed only at the end, minutes from now
+        if not importlib.util.find_spec(package):
+            raise missing_extra(package, "train")
     if folder is None:
         names = itertools.chain(["demo"], (f"demo-{number}" for number in itertools.count(2)))
         folder = next(path for path in map(Path, names) if not path.exists())
