@@ -13,7 +13,7 @@ from rfcapture.corrections import TABLE_FILE
 from rfcapture.study import NUMBERS_FILE, Catalog
 from rfcore.errors import InputError
 from rfcore.files import file_sha256, fingerprint
-from rfcore.text import name_key, read_toml
+from rfcore.text import name_key, read_json, read_toml
 
 METHOD = 1  # raise it when the same takes would give another calibration
 CLOSE_UP_TAG = "close-up"
@@ -123,7 +123,20 @@ def _bases(study: Study, catalog: Catalog) -> list[Basis]:
             with suppress(InputError, KeyError, TypeError):
                 stored = Basis(**read_toml(path)["metadata"]["take"])
                 bases.append(Basis.of(ordinary[name], stored.moved) if name in ordinary else stored)
+        elif name in catalog.damaged and _only_filmed(study.recordings_dir / name):
+            raise InputError(
+                f"{name} may be a board take, so it is not known which calibration the other takes "
+                f"need: {catalog.damaged[name]} Restore that file, or exclude {name} in takes.csv."
+            )
     return sorted(bases, key=lambda basis: (basis.recorded_ns, basis.id))
+
+
+def _only_filmed(take_folder: Path) -> bool:
+    kinds = set()
+    for path in take_folder.glob("streams/*/stream.json"):
+        with suppress(InputError):
+            kinds.add(read_json(path).get("kind"))
+    return kinds == {"camera"}
 
 
 def _calibration_path(study: Study, take_id: str) -> Path:

@@ -128,6 +128,15 @@ def test_a_take_uses_the_last_board_take_unless_only_the_next_is_of_its_scene(st
     assert used()[2] == "a/0002"
 
 
+def test_takes_do_not_fall_back_behind_an_unreadable_board_take(study):
+    _, damaged, take = (record(study, "a", board=board) for board in (True, True, False))
+    (damaged.path / "take.json").write_text("{")
+    with pytest.raises(InputError, match="a/0002 may be a board take"):
+        step_for(study, take)
+    (study.root / "takes.csv").write_text("take,exclude\na/0002,yes\n")
+    assert step_for(study, take).take.id == "a/0001"
+
+
 def test_a_camera_without_video_is_refused_by_name(study):
     take = record(study, "lab1", CAMERAS[:2], 1.5, board=True)
     with pytest.raises(InputError, match=r"(?s)lab1/0001 cannot calibrate.*cam02 never saw"):
