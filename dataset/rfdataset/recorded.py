@@ -42,7 +42,7 @@ def take_samples(
         raise InputError(
             "it has no radar frames. Attach some with `rfcapture import`, or exclude it."
         )
-    record = new_record(take.id, take.scene, raw=take.fingerprint) | _description(take)
+    record = new_record(take.id, take.scene, raw=take.fingerprint) | description(take)
     labelled = bool(take.cameras) or rfcalib.poses_path(study, take).exists()
     poses = rfcalib.ensure_poses(study, take) if labelled else None
     placement = _placement(study, take, labelled, record["notes"])
@@ -82,7 +82,7 @@ def take_samples(
 def carried_over(before: TakeSamples, take_path: Path, correction: Correction) -> TakeSamples:
     """A take of the previous dataset whose raw files are gone, with takes.csv applied afresh."""
     take = rfcapture.Take(take_path, Manifest(**before.record["recorded"]), correction)
-    record = before.record | _description(take)
+    record = before.record | description(take)
     if take.scene != before.record["scene"]:
         raise InputError(
             f"takes.csv moves it to placement '{take.scene}', which cannot be checked while its "
@@ -106,9 +106,11 @@ def carried_over(before: TakeSamples, take_path: Path, correction: Correction) -
     return replace(before, record=record, samples=samples, frames=frames)
 
 
-def _description(take: rfcapture.Take) -> dict[str, Any]:
+def description(take: rfcapture.Take) -> dict[str, Any]:
+    """The part of a take's record that its manifest and takes.csv decide."""
     span = dict(zip(("start_ns", "end_ns"), take.span_ns, strict=True))
     return {
+        "scene": take.scene,
         "subject": take.subject,
         "activities": [activity.model_dump() for activity in take.activities],
         "tags": list(take.tags),

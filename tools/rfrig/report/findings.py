@@ -4,9 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from rfcapture import Take
+import rfcalib
+from rfcapture import Study, Take
 from rfcapture.health import HEAVY_LOSS, LONG_GAP_S, TakeHealth
+from rfcapture.study import Catalog
+from rfcore.errors import InputError
+from rfcore.files import fingerprint
 from rfdataset.layout import TEST
+from rfdataset.recorded import description
 
 Record = Mapping[str, Any]
 
@@ -136,21 +141,25 @@ def of_dataset(summary: Record, activities: Mapping[str, Mapping[str, int]]) -> 
 
 
 def of_changes(
-    records: Mapping[str, Record], takes: Mapping[str, Take], excluded: set[str], failed: list[str]
+    study: Study, catalog: Catalog, records: Mapping[str, Record], failed: list[str]
 ) -> Iterator[Finding]:
     """What has happened in the study since the build."""
     advice = "The dataset is out of date. Run `rfdataset build`."
-    for name in sorted(excluded & records.keys()):
+    for name in sorted(catalog.excluded_ids & records.keys()):
         yield Finding("fix", f"{name} is excluded, and still in the dataset.", advice)
-    for name, take in takes.items():
-        now: dict[str, Any] = {
-            "start_ns": take.start_ns,
-            "end_ns": take.end_ns,
-            "subject": take.subject,
-        }
-        now |= {"activities": [each.model_dump() for each in take.activities]}
-        if name not in records:
-            if not take.is_board and name not in failed:
-                yield Finding("check", f"{name} is not in the dataset yet.", advice)
-        elif "raw" in records[name] and any(records[name][k] != v for k, v in now.items()):
-            yield Finding("fix", f"{name} has been corrected in takes.csv.", advice)
+    for take in catalog.takes:
+        if (record := records.get(take.id)) is None:
+            if not take.is_board and take.id not in failed:
+                yield Finding("check", f"{take.id} is not in the dataset yet.", advice)
+        elif fingerprint({**record, **description(take)}) != fingerprint(record):
+            yield Finding("fix", f"{take.id} has been corrected in takes.csv.", advice)
+        elif record["labels"] and not _same_labels(study, take, record):
+            found = f"{take.id} has a newer calibration or other pose settings than its labels."
+            yield Finding("fix", found, advice)
+
+
+def _same_labels(study: Study, take: Take, record: Record) -> bool:
+    try:
+        return rfcalib.poses_fingerprint(study, take) == record["poses"]
+    except InputError:  # its board take has been excluded
+        return False

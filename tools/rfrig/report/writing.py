@@ -124,8 +124,7 @@ def report_dataset(path: Path, output: Path | None = None, images: bool = False)
         here = [takes[name] for name in records if name in takes]
         for take in track(here, "Reading the takes' logs", len(here)):
             page.add_streams(take)
-        failed = summary["left_out"]
-        page.findings += findings.of_changes(records, takes, catalog.excluded_ids, failed)
+        page.findings += findings.of_changes(study, catalog, records, summary["left_out"])
     if images and not takes:
         raise InputError(f"{path} holds no camera images, and no study's videos lie beside it.")
     balance = page.whole["balance"] = charts.balance(data)
