@@ -1,9 +1,9 @@
 """Simulated takes written straight to a study, with no nodes and no waiting for real time."""
 
 import itertools
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +14,23 @@ from rfcalib import Poses
 from rfcapture import Draft, Rig, Study, Take, new_take
 from rfcapture.drafts import check_scene
 from rfcore.arrays import Ints
-from rfcore.errors import InputError, RigError, suggestion
+from rfcore.disk import check_room
+from rfcore.errors import InputError, suggestion
 from rfcore.progress import track
 from rfcore.workers import in_threads
 from rfrig.sim.echo import Room
 from rfrig.sim.gait import GAITS
 from rfrig.sim.motion import Motion, load_clip
+from rfrig.sim.paths import to_and_fro
 from rfrig.sim.people import Body, Person, performer, seeded, walker
 from rfrig.sim.rendering import DEFAULT_SECONDS
-from rfrig.sim.script import Script, check_seconds
+from rfrig.sim.script import Script, check_seconds, true_mountings
 from rfrig.sim.truth import Truth, truth_path
+from rfrig.sim.vectors import unit
 
 MAX_TAKES = 10_000
 DROPPED_SHARE = 0.02  # of a cascade's frames
+_CORRIDOR_M = (1.2, 7.2)  # from the radar; a walker turns half a metre before each end
 _FIRST_ORIGIN_NS = 1_767_225_600 * 10**9  # a fixed date, so that the same plan gives the same takes
 _TAKE_SPACING_NS = 1000 * 10**9
 _LABEL_PERIOD_NS = 100_000_000
@@ -47,6 +51,7 @@ class Plan:
     true_labels: bool = False  # write the true poses as labels, and no video
     tags: Sequence[str] = ()
     seed: int = 0
+    corridor: bool = False  # gaits go to and fro along the first radar's line of sight
 
 
 def simulate(study: Study, plan: Plan) -> list[Take]:
@@ -62,10 +67,11 @@ def simulate(study: Study, plan: Plan) -> list[Take]:
     for scene, subject, _ in track(sittings, "Simulating takes", len(sittings)):
         activity = next(activities)
         rng = seeded("take", plan.seed, scene, sum(study.last_numbers().values()))
+        rig = moved_rig(study.rig, scene)
         script = Script(
-            moved_rig(study.rig, scene),
+            rig,
             plan.seconds,
-            tuple(_cast(plan, subject, activity, clips.get(activity), rng)),
+            tuple(_cast(plan, rig, subject, activity, clips.get(activity), rng)),
             room=replace(Room.of(scene), baffle=plan.baffle),
             seed=int(rng.integers(1 << 31)),
         )
@@ -151,12 +157,21 @@ def _write_stream(draft: Draft, script: Script, name: str, origin_ns: int) -> In
 
 
 def _cast(
-    plan: Plan, subject: str, activity: str, clips: list[Motion] | None, rng: np.random.Generator
+    plan: Plan,
+    rig: Rig,
+    subject: str,
+    activity: str,
+    clips: list[Motion] | None,
+    rng: np.random.Generator,
 ) -> Iterator[Person]:
     for number in range(plan.people):
         body = Body.of(f"{subject} and {number}" if number else subject)
         if clips:
             yield performer(body, plan.seconds, rng, clips)
+        elif plan.corridor:
+            radar_m = next(iter(true_mountings(rig).values())).translation_m[:2]
+            ends_m = radar_m - np.outer(_CORRIDOR_M, unit(radar_m))
+            yield walker(body, plan.seconds, rng, activity, partial(to_and_fro, ends_m=ends_m))
         else:
             yield walker(body, plan.seconds, rng, activity)
 
@@ -178,6 +193,10 @@ def _check(study: Study, plan: Plan, activities: Sequence[str]) -> None:
             "Run `rfcapture init --simulated` in a new folder."
         )
     check_seconds(plan.seconds)
+    if plan.corridor and (plan.clips or not study.rig.radars):
+        raise InputError("--corridor is for the built-in gaits, before a radar. Leave it out.")
+    if plan.corridor and study.rig.cameras and not plan.true_labels:
+        raise InputError("The corridor is longer than the cameras see. Add `--labels truth`.")
     for scene in plan.scenes:
         check_scene(scene)
     for activity in set(plan.activities) - set(activities):
@@ -187,8 +206,4 @@ def _check(study: Study, plan: Plan, activities: Sequence[str]) -> None:
         raise InputError(f"The plan has {count:,} takes; one call makes 1 to {MAX_TAKES:,}.")
     profiles = Script(study.rig, plan.seconds).profiles.values()
     needed = count * plan.seconds * sum(p.frame_bytes / p.frame_period_s for p in profiles)
-    if needed > (free := shutil.disk_usage(study.root).free):
-        raise RigError(
-            f"The radar data needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB are free. "
-            "Ask for fewer or shorter takes."
-        )
+    check_room(study.recordings_dir / plan.scenes[0], needed, "ask for fewer or shorter takes")

@@ -1,5 +1,8 @@
 """Tracks along the floor, [frame, xy] at `motion.RATE_HZ`, for a gait to follow."""
 
+import itertools
+from collections.abc import Callable
+
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
@@ -14,18 +17,46 @@ def wander(
     seconds: float, speed_m_per_s: float, rng: np.random.Generator, radius_m: float = AREA_RADIUS_M
 ) -> Floats:
     """Between random goals at a changing pace, which is what places a radar."""
-    time_s = sample_times(seconds)
-    knots_s = np.arange(0, seconds + 5, 2.5)
-    pace = CubicSpline(knots_s, rng.uniform(0.75, 1.25, len(knots_s)))(time_s)
+    speeds_m_per_s = _paced(seconds, speed_m_per_s, rng)
 
     def anywhere() -> complex:
         return radius_m * np.sqrt(rng.uniform(0.2, 1)) * np.exp(2j * np.pi * rng.uniform())
 
-    here = goal = anywhere()
-    heading_rad, track = float(np.angle(-here)), []
-    for speed in speed_m_per_s * pace:
+    def far_from(here: complex) -> complex:
+        return max((anywhere() for _ in range(3)), key=lambda point: abs(point - here))
+
+    start = anywhere()
+    return _steered(start, float(np.angle(-start)), far_from, speeds_m_per_s)
+
+
+def to_and_fro(
+    seconds: float, speed_m_per_s: float, rng: np.random.Generator, ends_m: Floats
+) -> Floats:
+    """Along a corridor between two ends [end, xy], from anywhere in it and at a changing pace."""
+    first, last = (complex(*end_m) for end_m in rng.permutation(ends_m))
+    goals = itertools.cycle([last, first])
+    start = first + rng.uniform(0, 0.8) * (last - first)
+    speeds_m_per_s = _paced(seconds, speed_m_per_s, rng)
+    return _steered(start, float(np.angle(last - first)), lambda _: next(goals), speeds_m_per_s)
+
+
+def _paced(seconds: float, speed_m_per_s: float, rng: np.random.Generator) -> Floats:
+    knots_s = np.arange(0, seconds + 5, 2.5)
+    pace = CubicSpline(knots_s, rng.uniform(0.75, 1.25, len(knots_s)))
+    return speed_m_per_s * pace(sample_times(seconds))
+
+
+def _steered(
+    here: complex,
+    heading_rad: float,
+    next_goal: Callable[[complex], complex],
+    speeds_m_per_s: Floats,
+) -> Floats:
+    """Points on the floor are x + iy."""
+    goal, track = here, []
+    for speed in speeds_m_per_s:
         if abs(goal - here) < 0.6:
-            goal = max((anywhere() for _ in range(3)), key=lambda point: abs(point - here))
+            goal = next_goal(here)
         off_rad = float(np.angle((goal - here) * np.exp(-1j * heading_rad)))
         heading_rad += _TURN_RAD_PER_S * np.tanh(2 * off_rad) / RATE_HZ
         here += speed * (0.8 + 0.2 * np.cos(off_rad)) * np.exp(1j * heading_rad) / RATE_HZ

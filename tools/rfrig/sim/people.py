@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -58,11 +58,17 @@ class Person:
     hidden_bottle: bool = False
 
 
-def walker(body: Body, seconds: float, rng: np.random.Generator, gait: str = "walk") -> Person:
-    """Someone who wanders in one of `GAITS`, at a pace of their own."""
+def walker(
+    body: Body,
+    seconds: float,
+    rng: np.random.Generator,
+    gait: str = "walk",
+    route: Callable[[float, float, np.random.Generator], Floats] = paths.wander,
+) -> Person:
+    """Someone who walks in one of `GAITS`, at a pace of their own."""
     style = GAITS[gait]
     style = replace(style, arm_swing_rad=style.arm_swing_rad * rng.uniform(0.8, 1.2))
-    track_m = paths.wander(seconds, style.speed_m_per_s * rng.uniform(0.8, 1.2), rng)
+    track_m = route(seconds, style.speed_m_per_s * rng.uniform(0.8, 1.2), rng)
     return Person(body, walk(track_m, style, body.height_m), style.hidden_bottle)
 
 

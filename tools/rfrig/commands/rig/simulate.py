@@ -29,6 +29,7 @@ def _names(text: str, pattern: str) -> list[str]:
     "Repeat it to take several in turn.",
 )
 @click.option("--clips", type=EXISTING_FOLDER, help="A folder of .npz keypoint clips to perform.")
+@click.option("--corridor", is_flag=True, help="Walk towards the first radar and away from it.")
 @click.option("--people", default=1, type=click.IntRange(1, 8), help="People in each take.")
 @click.option("--baffle", is_flag=True, help="Put a board before the radars and tag the takes.")
 @click.option(
@@ -48,6 +49,7 @@ def command(
     seconds: float,
     activities: tuple[str, ...],
     clips: Path | None,
+    corridor: bool,
     people: int,
     baffle: bool,
     labels: str,
@@ -70,6 +72,7 @@ def command(
         seconds=seconds,
         activities=activities,
         clips=clips,
+        corridor=corridor,
         people=people,
         baffle=baffle,
         true_labels=labels == "truth",
