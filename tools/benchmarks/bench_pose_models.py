@@ -1,12 +1,12 @@
 """The pose models: prediction speed, waiting for data, and their errors on a simulated study."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rfcore.text import read_json
 from tools.benchmarks.harness import (
     DATA,
     Figure,
@@ -17,8 +17,8 @@ from tools.benchmarks.harness import (
 )
 
 OURS = "rfpose-zoom"
-KEPT = Path(os.environ.get("RFRIG_POSE_STUDY", "bench-results/pose-study")).absolute()
-MINUTES = float(os.environ.get("RFRIG_POSE_MINUTES", 20))
+KEPT = Path("bench-results/pose-study").absolute()
+MINUTES = 10
 _TESTED = ",".join(f"t{number}" for number in range(1, 8))
 _TESTING = ["--subjects", _TESTED, "--seconds", 8, "--clips", DATA / "motion/test"]
 SESSIONS = (
@@ -94,6 +94,13 @@ def _overall_cm(errors: dict[str, Any]) -> dict[str, float]:
     return {kind: 100 * errors[f"{kind}_m"]["overall"] for kind in ("absolute", "centred")}
 
 
+def _validation_cm(run: Path) -> tuple[float, float]:
+    """The least error of the last phase, and by how much its last third lowered that."""
+    curve = read_json(run / "curves.json")["curve"]
+    errors_cm = [100 * p["validation"] for p in curve if p["phase"] == curve[-1]["phase"]]
+    return min(errors_cm), min(errors_cm[: 2 * len(errors_cm) // 3]) - min(errors_cm)
+
+
 @long_benchmark
 def table(scratch: Path) -> Iterator[Figure]:
     """Every pose model at one budget, on bodies, motions and placements that none has seen."""
@@ -106,14 +113,14 @@ def table(scratch: Path) -> Iterator[Figure]:
     for model in MODELS:
         report = train_reference(dataset, Settings(model, MINUTES), runs_dir=KEPT / "runs")
         assert report
-        validation_cm = 100 * report["training"]["chosen"]["validation"]
+        validation_cm, fall_cm = _validation_cm(report["run"])
         rows = {model: "model"} if test_cm else {"mean pose at peak": "baseline", model: "model"}
         for name, who in rows.items():
             test, baffle = (_overall_cm(report["splits"][s][who]) for s in ("test", "baffle"))
             beside = "centred {:.1f}; behind the baffle {absolute:.1f}, centred {centred:.1f}"
             beside = beside.format(test["centred"], **baffle)
             if who == "model":
-                beside += f"; validation {validation_cm:.1f}; budget {MINUTES:g} min"
+                beside += f"; validation {validation_cm:.1f}, {fall_cm:.1f} lower in the last third"
             yield Figure(f"{name}, simulated test set", test["absolute"], "cm", beside=beside)
             test_cm[name] = test
 

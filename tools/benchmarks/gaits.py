@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ GAITS = ("fast", "slow", "pockets", "limping", "bottle", "swinging")
 SAMPLING = {"numAdcSamples": 80, "adcSamplingFrequency": 2500}
 
 
-def gait_study(folder: Path, profile: str, people: int, seconds: float) -> Study:
+def gait_study(folder: Path, profile: str, people: int, seconds: float, corridor: bool) -> Study:
     """Each person walks each gait once, in a room of their own. Goes on where it was stopped.
 
     Raw files are deleted once they are in the dataset, so the disk holds one person's at most.
@@ -36,7 +37,8 @@ def gait_study(folder: Path, profile: str, people: int, seconds: float) -> Study
         scene, done = f"room{number:02d}", folder / f"done{number:02d}"
         if not done.exists():
             if missing := GAITS[study.last_numbers().get(scene, 0) :]:
-                simulate(study, Plan([scene], [f"s{number:02d}"], len(missing), seconds, missing))
+                plan = Plan([scene], [f"s{number:02d}"], len(missing), seconds, missing)
+                simulate(study, replace(plan, corridor=corridor))
             rules = rfdataset.SplitRules("100/0", by="subject")
             if failed := rfdataset.build(study, rules, cell_m=2.0, workers=1).failed:
                 raise RuntimeError(failed)
@@ -64,10 +66,10 @@ def split_by_person(study: Study, people: int) -> None:
 
 def with_shuffled_labels(study: Study, folder: Path) -> Study:
     """A copy in which each person's takes have traded their labels at random."""
-    shutil.rmtree(folder, ignore_errors=True)
-    shutil.copytree(
-        study.root, folder, copy_function=os.link, ignore=shutil.ignore_patterns("runs")
-    )
+    if not (folder / "takes.csv").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        ignore = shutil.ignore_patterns("runs")
+        shutil.copytree(study.root, folder, copy_function=os.link, ignore=ignore)
     rng = np.random.default_rng(0)
     rows = [
         f"{scene}/{number:04d},{gait}"

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from rfcore.arrays import Ints
+from rfcore.arrays import Floats, Ints
 from rfdataset.reference.augmentation import Mover
 from rfdataset.reference.devices import Machine
 from rfdataset.reference.inputs import Inputs
@@ -26,6 +27,16 @@ def batch_indices(count: int, size: int, seed: int, phase: int, step: int) -> In
     )
 
 
+def labels(pose_m: Floats, error_m: Floats) -> dict[str, Tensor]:
+    """A batch's labels, from those of its context: [sample, step, keypoint] and xyz for poses."""
+    context_m = torch.from_numpy(pose_m).float()
+    return {
+        "pose": context_m[:, pose_m.shape[1] // 2],
+        "context_pose": context_m,
+        "context_error_m": torch.from_numpy(error_m).float(),
+    }
+
+
 @dataclass(frozen=True)
 class PoseBatches:
     inputs: Inputs
@@ -38,11 +49,12 @@ class PoseBatches:
         samples, rank, processes = self.inputs.samples, self.machine.rank, self.machine.processes
         indices = batch_indices(len(samples), self.size, self.seed, phase, step)
         indices = indices.reshape(processes, -1)[rank]
-        pose_m = samples.pose_m[indices]
+        context = samples.neighbours(indices, self.inputs.context)
+        pose_m, middle = samples.pose_m[context], self.inputs.context // 2
         batch = {"heatmaps": self.inputs(indices)} if "heatmaps" in fields else {}
         if self.mover:
-            move = self.mover.draw(pose_m, np.random.default_rng([self.seed, phase, step, rank, 1]))
-            take = samples.take[indices]
-            batch = {k: self.mover.heatmaps(maps, pose_m, take, move) for k, maps in batch.items()}
-            pose_m = move.of_poses(pose_m)
-        return batch | {"pose": torch.from_numpy(pose_m)}
+            here_m, take = pose_m[:, middle], samples.take[indices]
+            move = self.mover.draw(here_m, np.random.default_rng([self.seed, phase, step, rank, 1]))
+            batch = {k: self.mover.heatmaps(maps, here_m, take, move) for k, maps in batch.items()}
+            pose_m = np.stack([move.of_poses(one_m) for one_m in pose_m.swapaxes(0, 1)], axis=1)
+        return batch | labels(pose_m, samples.error_m[context])

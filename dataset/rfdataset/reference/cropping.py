@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import grid_sample
+from torch.nn.functional import grid_sample, pad
 
 from rfcore.skeleton import MIRROR
 from rfdataset.layout import LAGS
@@ -51,6 +51,11 @@ def cell_centres_m(cells: int, device: torch.device) -> Tensor:
     return (torch.arange(cells, device=device) - (cells - 1) / 2) * (CELLS * CELL_M / cells)
 
 
+def _by_threes(values: Tensor) -> Tensor:
+    """[sample, xyz, step, 3]: each step between its neighbours."""
+    return pad(values, (1, 1), mode="replicate").unfold(2, 3, 1)
+
+
 class Cropper(nn.Module):
     """Has nothing to learn."""
 
@@ -61,7 +66,7 @@ class Cropper(nn.Module):
 
     def locate(self, heatmaps: Tensor) -> Tensor:
         """The floor point [sample, xyz] under the first radar's strongest body-sized echo."""
-        shape, middle = self.shape, self.shape.frames // 2
+        shape, middle = self.shape, heatmaps.shape[2] // 2
         power = heatmaps[:, 0, max(0, middle - LAGS) : middle + LAGS].mean(dim=1).square()
         steps_m = [shape.cell_m * torch.arange(n, device=power.device) for n in shape.cells]
         rows, columns = ((1 - (m[:, None] - m).abs() / BODY_M).relu() for m in steps_m)
@@ -71,12 +76,25 @@ class Cropper(nn.Module):
         across_m = shape.corner_m[1] + shape.cell_m * (peak % shape.cells[1] + 0.5)
         return torch.stack([across_m * (self.columns[0] == SIDEWAYS), depth_m, 0 * depth_m], dim=1)
 
-    def forward(self, heatmaps: Tensor, *, shaken: bool = False, mirror: bool = False) -> Windows:
-        """Windows of [sample, radar, frame, depth, across], moved and mirrored if `shaken`."""
+    def forward(self, heatmaps: Tensor) -> Windows:
+        """One window through all frames of [sample, radar, frame, depth, across]."""
         found_m = self.locate(heatmaps)
+        return self._cut(heatmaps, found_m, found_m.new_zeros(5, len(found_m), 1), mirror=False)
+
+    def follow(self, heatmaps: Tensor, *, shaken: bool = False, mirror: bool = False) -> Windows:
+        """A window [sample x step] for each step of a sample's context, all shaken alike."""
+        count, steps = len(heatmaps), heatmaps.shape[2] // LAGS
+        heatmaps = heatmaps.unflatten(2, (steps, LAGS)).transpose(1, 2).flatten(0, 1)
+        # The strongest echo hops about the body, and now and then to a wall.
+        track_m = self.locate(heatmaps).view(count, steps, 3).mT
+        track_m = _by_threes(_by_threes(track_m).sort(dim=3).values[..., 1]).mean(dim=3)
+        chance = track_m.new_zeros(5, count, 1)
+        chance = (chance.uniform_(-1, 1) if shaken else chance).repeat_interleave(steps, dim=1)
+        return self._cut(heatmaps, track_m.mT.flatten(0, 1), chance, mirror)
+
+    def _cut(self, heatmaps: Tensor, found_m: Tensor, chance: Tensor, mirror: bool) -> Windows:
         new, shape = found_m.new_tensor, self.shape
-        chance = found_m.new_zeros(5, len(found_m), 1)
-        x, y, growth, lift, side = chance.uniform_(-1, 1) if shaken else chance
+        x, y, growth, lift, side = chance
         mirrored = (side < 0) ^ mirror
         away = nn.functional.normalize(found_m, dim=1)
         sideways = away[:, [1, 0, 2]] * new([1, -1, 0]) * (1 - 2 * mirrored.float())

@@ -1,5 +1,6 @@
 """The device and precision to compute on, and the other processes of a `torchrun`."""
 
+import importlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -57,6 +58,9 @@ def joined(machine: Machine) -> Iterator[None]:
     if machine.processes == 1:
         yield
         return
+    # An optimizer imports this, and its defaults would then keep the group's threads alive, to
+    # abort the process as it ends.
+    importlib.import_module("torch.distributed.nn")
     distributed.init_process_group("nccl" if machine.device.type == "cuda" else "gloo")
     try:
         yield

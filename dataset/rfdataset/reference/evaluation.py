@@ -26,6 +26,7 @@ from rfdataset.reference.pictures import draw_poses
 from rfdataset.reference.runs import FORMAT_VERSION, Config, load_finished
 from rfdataset.reference.selection import PoseSamples, single_person
 from rfdataset.reference.trained import TrainedModel, load_model, predict
+from rfdataset.reference.waveforms import check_waveforms, waveforms_of
 
 _AT_ONCE = 16
 
@@ -102,6 +103,7 @@ def _score(trained: TrainedModel, data: Dataset, folder: Path) -> dict[str, Any]
     score: dict[str, Any] = {"samples": len(samples), "skipped": skipped}
     if not len(samples):
         return score
+    check_waveforms(trained.waveforms, waveforms_of(samples), f"the {data.split} split")
     config, every = trained.config, np.arange(len(samples))
     inputs = Inputs(samples, config.shape.coarsening, config.context)
     predicted_m = predict(trained.network, inputs, every)

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from rfdataset.reference.devices import gather
 
+RADAR_ERROR_M = 0.15
+
 
 def masked_error_m(predicted_m: Tensor, true_m: Tensor) -> tuple[Tensor, Tensor]:
     """The absolute and the centred error, both zero where there is no label."""
@@ -16,10 +18,14 @@ def masked_error_m(predicted_m: Tensor, true_m: Tensor) -> tuple[Tensor, Tensor]
     return error_m, (error_m - shift_m) * known
 
 
-def keypoint_loss(predicted_m: Tensor, true_m: Tensor) -> Tensor:
-    """Ours: the mean distance of a keypoint from its label, absolute plus centred."""
+def keypoint_loss(predicted_m: Tensor, true_m: Tensor, label_error_m: Tensor) -> Tensor:
+    """Ours: the mean distance of a keypoint from its label, absolute plus centred.
+
+    A label counts less once its own error radius nears what a radar can tell.
+    """
     errors_m = torch.stack(masked_error_m(predicted_m, true_m))
-    return torch.linalg.vector_norm(errors_m, dim=-1).sum(dim=0).mean()
+    weight = (1 + (label_error_m.nan_to_num() / RADAR_ERROR_M).square()).rsqrt()
+    return (weight * torch.linalg.vector_norm(errors_m, dim=-1).sum(dim=0)).mean()
 
 
 def pose_loss(predicted_m: Tensor, true_m: Tensor, *, centred: bool) -> Tensor:

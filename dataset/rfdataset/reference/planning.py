@@ -25,7 +25,7 @@ from rfdataset.reference.selection import PoseSamples
 COARSEST_CELL_M = 0.2
 FEW_SAMPLES = 2000  # fewer do not cover a room, so they are augmented unless the user says no
 BUDGET_CONTEXT = 5  # coarse cells blur the limbs, so the heading has to come from motion
-OUR_CONTEXT = 7
+OUR_CONTEXT = 13
 OUR_SIZES = ((4, 1), (4, 2))
 MAX_CONTEXT = 32
 MAX_MINUTES = 43_200
@@ -92,7 +92,10 @@ def plan(train: PoseSamples, settings: Settings, machine: Machine) -> Config:
     else:
         asked_s = 60 * settings.minutes if settings.minutes else None
         budget_s = float(asked_s or schedule.default_budget_s(len(train)))
-        shape, steps = schedule.fit_budget(build, shapes, budget_s)
+        # An ablation has the size of the whole model, or it would compare sizes too.
+        whole = builder("rfpose-ot") if settings.model.startswith("rfpose-ot") else build
+        shape = schedule.largest_affordable(whole, shapes, budget_s)
+        steps = schedule.budget_schedule(build(shape), shape, budget_s)
     return Config(
         model=settings.model,
         seed=settings.seed,

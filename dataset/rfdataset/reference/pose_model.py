@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from torch import Tensor, nn
 
@@ -26,6 +27,8 @@ class Shape:
 
 
 class PoseModel(nn.Module, ABC):
+    batch_share: ClassVar[float] = 1  # of the usual batch
+
     @abstractmethod
     def forward(self, heatmaps: Tensor) -> Tensor:
         """[sample, radar, frame, depth, across] to [sample, keypoint, xyz] in metres."""

@@ -17,7 +17,7 @@ from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.progress import progress
 from rfcore.skeleton import KEYPOINTS
-from rfdataset.echoes import WEAK_ECHO_DB, echoes_db
+from rfdataset.echoes import echoes_db
 from rfdataset.layout import SAMPLE_PERIOD_NS, Grid
 from rfdataset.preprocessing import Pairing, pair_frames, sample_heatmaps
 from rfdataset.reference.film import film
@@ -26,7 +26,11 @@ from rfdataset.reference.recordings import Recording
 from rfdataset.reference.reporting import counted
 from rfdataset.reference.selection import around
 from rfdataset.reference.trained import TrainedModel, load_model
+from rfdataset.reference.waveforms import Waveform, check_waveforms
 
+# A model goes to the strongest cell of a whole map. In noise alone that lies 12 dB over the median,
+# and 15 dB once in about 100,000 maps.
+SOMEONE_DB = 15.0
 _AT_ONCE = 16
 
 
@@ -48,6 +52,8 @@ def predict_poses(
         raise InputError(f"Cannot write {unknown[0]}: an output must end in .npz or .mp4.")
     trained = load_model(run, device)
     config, recording = trained.config, recording.for_radars(trained.config.radars)
+    found = {name: [Waveform.of(radar.capture.profile)] for name, radar in recording.radars.items()}
+    check_waveforms(trained.waveforms, found, recording.name)
     pairing = pair_frames({name: radar.frames for name, radar in recording.radars.items()})
     if not len(pairing.time_ns):
         raise InputError(
@@ -118,6 +124,6 @@ def predictions(
         for radar, (position_m, axis) in enumerate(config.shape.mountings):
             rows = [held[index][0][radar] for index in indices.tolist()]
             echo_db = echoes_db(grid, {"position_m": position_m, "axis": axis}, pose_m, rows)
-            pose_m[~(echo_db >= WEAK_ECHO_DB)] = np.nan
+            pose_m[~(echo_db >= SOMEONE_DB)] = np.nan
         first_db = np.stack([held[index][0][0, 0] for index in indices.tolist()])
         yield Prediction(pairing.time_ns[indices], pose_m, first_db)

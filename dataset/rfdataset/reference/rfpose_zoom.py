@@ -1,4 +1,4 @@
-"""Our own pose model: it finds the person first, and spends all its layers on them."""
+"""Our own pose model: it follows the person with a window, and reads their motion in it."""
 
 import math
 from functools import partial
@@ -7,15 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from rfcore.skeleton import KEYPOINTS
+from rfdataset.layout import LAGS
 from rfdataset.reference.cropping import AWAY, MIDDLE_M, Cropper, Windows, cell_centres_m
 from rfdataset.reference.cropping import CELLS as WINDOW_CELLS
 from rfdataset.reference.layers import Residual, convolution
 from rfdataset.reference.losses import keypoint_loss
-from rfdataset.reference.phases import Phase
+from rfdataset.reference.phases import Batch, Phase
 from rfdataset.reference.pose_model import PoseModel, Shape
 
 CHANNELS = 64
-FEATURES = 256
+FEATURES = 192
+REACHES = (1, 2, 4, 8)  # in samples, of each layer over time
 EPOCHS = 200
 _K = len(KEYPOINTS)
 
@@ -26,12 +28,20 @@ def _learning_rate(epoch: float) -> float:
     return 0.004 * min(1, 0.05 + done / 0.03) * (1 + math.cos(math.pi * done)) / 2
 
 
+def _with_neighbours(values: Tensor, reach: int) -> Tensor:
+    """[sample, step, 3 x channel, ...] of [sample, step, channel, ...]: before, now and after."""
+    steps = torch.arange(values.shape[1], device=values.device)
+    chosen = steps[:, None] + reach * steps.new_tensor([-1, 0, 1])
+    taken = values.index_select(1, chosen.clamp(0, len(steps) - 1).flatten())
+    return taken.unflatten(1, (-1, 3)).flatten(2, 3)
+
+
 class Plane(nn.Module):
     """What one radar says about the whole body, and where it sees each keypoint."""
 
-    def __init__(self, frames: int, channels: int) -> None:
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.fine = nn.Sequential(convolution(frames, channels, 2), Residual(channels))
+        self.fine = nn.Sequential(convolution(3 * LAGS, channels, 2), Residual(channels))
         self.summary = nn.Sequential(
             convolution(channels, 2 * channels, 2),
             convolution(2 * channels, 2 * channels, 2),
@@ -53,20 +63,32 @@ class Plane(nn.Module):
         return torch.stack(moved_m, dim=-1)
 
 
+class OverTime(nn.Module):
+    """A residual layer that lets each step hear from an earlier and a later one."""
+
+    def __init__(self, reach: int) -> None:
+        super().__init__()
+        self.reach, self.norm = reach, nn.LayerNorm(FEATURES)
+        output = nn.Linear(FEATURES, FEATURES)
+        output.weight.data.mul_(0.1)
+        self.mix = nn.Sequential(
+            nn.Linear(3 * FEATURES, FEATURES), nn.ReLU(), nn.Dropout(0.1), output
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.mix(_with_neighbours(self.norm(features), self.reach))
+
+
 class RFPoseZoom(PoseModel):
+    batch_share = 0.25  # it learns from every sample of an input's context
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.cropper = Cropper(shape)
+        self.cropper, self.steps = Cropper(shape), shape.frames // LAGS
         channels = CHANNELS // shape.narrowing
-        self.planes = nn.ModuleList(Plane(shape.frames, channels) for _ in range(shape.radars))
-        self.body = nn.Sequential(
-            nn.LayerNorm(FEATURES),
-            nn.ReLU(),
-            nn.Dropout(0.1),
-            nn.Linear(FEATURES, FEATURES),
-            nn.ReLU(),
-        )
-        self.distance = nn.Linear(1, FEATURES)
+        self.planes = nn.ModuleList(Plane(channels) for _ in range(shape.radars))
+        self.path = nn.Linear(4, FEATURES)
+        self.body = nn.Sequential(*map(OverTime, REACHES), nn.LayerNorm(FEATURES), nn.ReLU())
         self.guess = nn.Linear(FEATURES, 3 * _K)
         start_m = torch.tensor(shape.mean_pose_m) * torch.tensor([0, 0, 1])
         self.guess.weight.data.zero_()
@@ -74,18 +96,21 @@ class RFPoseZoom(PoseModel):
 
     def forward(self, heatmaps: Tensor) -> Tensor:
         """The mean of what the windows and their mirror images show."""
-        plain_m, mirrored_m = (self._pose(self.cropper(heatmaps, mirror=m)) for m in (False, True))
-        return (plain_m + mirrored_m) / 2
+        plain_m, mirrored_m = (
+            self._poses(self.cropper.follow(heatmaps, mirror=mirror)) for mirror in (False, True)
+        )
+        return (plain_m + mirrored_m)[self.steps // 2 :: self.steps] / 2
 
-    def _pose(self, windows: Windows) -> Tensor:
+    def _poses(self, windows: Windows) -> Tensor:
+        """[sample x step, keypoint, xyz]"""
         planes: list[Plane] = list(self.planes)  # type: ignore[arg-type]
-        fines = [
-            plane.fine(levels.contiguous(memory_format=torch.channels_last))
-            for plane, levels in zip(planes, windows.levels.unbind(1), strict=True)
-        ]
+        fines = []
+        for plane, levels in zip(planes, windows.levels.unbind(1), strict=True):
+            stacked = _with_neighbours(levels.unflatten(0, (-1, self.steps)), 1).flatten(0, 1)
+            fines.append(plane.fine(stacked.contiguous(memory_format=torch.channels_last)))
         seen = [plane.summary(fine) for plane, fine in zip(planes, fines, strict=True)]
-        # Echoes widen with distance.
-        body = self.body(sum(seen) + self.distance(windows.origin_m.norm(dim=2) / 8))
+        features = (sum(seen) + self.path(self._path(windows))).unflatten(0, (-1, self.steps))
+        body = self.body(features).flatten(0, 1)
         with torch.autocast(body.device.type, enabled=False):
             guess_m = self.guess(body.float()).unflatten(1, (_K, 3))
         from_middle_m, pose_m = guess_m - guess_m.new_tensor(MIDDLE_M), guess_m.clone()
@@ -96,15 +121,25 @@ class RFPoseZoom(PoseModel):
             pose_m[..., column] += offsets_m[..., 1] / columns.count(column)
         return windows.to_room(pose_m)
 
+    def _path(self, windows: Windows) -> Tensor:
+        """What a window hides: its own velocity, and its distance, with which echoes widen."""
+        origin_m = windows.origin_m.unflatten(0, (-1, self.steps))
+        step_m = origin_m.diff(dim=1, prepend=origin_m[:, :1]).flatten(0, 1)
+        velocity = 10 * (step_m * windows.axes).sum(dim=2)
+        return torch.cat([velocity, windows.origin_m.norm(dim=2) / 4], dim=1)
+
+    def _loss(self, batch: Batch) -> Tensor:
+        poses_m = self._poses(self.cropper.follow(batch["heatmaps"], shaken=self.training))
+        true_m, error_m = batch["context_pose"], batch["context_error_m"]
+        return keypoint_loss(poses_m, true_m.flatten(0, 1), error_m.flatten(0, 1))
+
     def phases(self) -> list[Phase]:
         return [
             Phase(
                 name="regression",
                 trains=(self,),
-                fields=("heatmaps", "pose"),
-                loss=lambda batch: keypoint_loss(
-                    self._pose(self.cropper(batch["heatmaps"], shaken=self.training)), batch["pose"]
-                ),
+                fields=("heatmaps", "context_pose", "context_error_m"),
+                loss=self._loss,
                 optimizer=partial(torch.optim.AdamW, weight_decay=0.05, fused=True),
                 epochs=EPOCHS,
                 learning_rate=_learning_rate,

@@ -7,10 +7,14 @@ same command trains the same steps on any machine, idle or busy.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rfdataset.layout import LAGS
+from rfdataset.reference.batches import labels
 from rfdataset.reference.phases import Phase
 from rfdataset.reference.pose_model import PoseModel, Shape
 
@@ -44,33 +48,29 @@ def default_budget_s(samples: int) -> float:
 def published_schedule(model: PoseModel, samples: int) -> Schedule:
     phases = model.phases()
     steps = [math.ceil(phase.epochs * samples / BATCH) for phase in phases]
-    return Schedule(BATCH, steps, [(0, phase.epochs) for phase in phases], None)
+    batch = round(BATCH * model.batch_share)
+    return Schedule(batch, steps, [(0, phase.epochs) for phase in phases], None)
 
 
 def budget_schedule(model: PoseModel, shape: Shape, budget_s: float) -> Schedule:
-    phases = model.phases()
+    phases, batch = model.phases(), round(BUDGET_BATCH * model.batch_share)
     steps = []
     for phase in phases:
         early, late = phase.budget_share
         seconds = early * min(budget_s, 60) + late * max(budget_s - 60, 0)
-        steps.append(max(1, int(seconds / step_seconds(model, shape, phase, BUDGET_BATCH))))
-    return Schedule(BUDGET_BATCH, steps, [phase.budget_epochs for phase in phases], budget_s)
+        steps.append(max(1, int(seconds / step_seconds(model, shape, phase, batch))))
+    return Schedule(batch, steps, [phase.budget_epochs for phase in phases], budget_s)
 
 
-def fit_budget(
+def largest_affordable(
     build: Callable[[Shape], PoseModel], shapes: list[Shape], budget_s: float
-) -> tuple[Shape, Schedule]:
+) -> Shape:
     """The first of `shapes` that the budget can train for long enough, or else the last."""
-    *larger, shape = shapes
-    schedule = budget_schedule(build(shape), shape, budget_s)
-    for candidate in reversed(larger):
-        if schedule.steps[-1] < ENOUGH_STEPS:
-            break
-        longer = budget_schedule(build(candidate), candidate, budget_s)
-        if longer.steps[-1] < ENOUGH_STEPS:
-            break
-        shape, schedule = candidate, longer
-    return shape, schedule
+
+    def affordable(shape: Shape) -> bool:
+        return budget_schedule(build(shape), shape, budget_s).steps[-1] >= ENOUGH_STEPS
+
+    return [shapes[-1], *takewhile(affordable, reversed(shapes))][-1]
 
 
 def step_seconds(model: PoseModel, shape: Shape, phase: Phase, batch: int) -> float:
@@ -89,7 +89,8 @@ def step_seconds(model: PoseModel, shape: Shape, phase: Phase, batch: int) -> fl
     hooks = [layer.register_forward_hook(count) for layer in layers]
     model.eval()
     with torch.no_grad():
-        phase.loss({"heatmaps": heatmaps, "pose": torch.tensor([shape.mean_pose_m])})
+        pose_m = np.tile(shape.mean_pose_m, (1, shape.frames // LAGS, 1, 1))
+        phase.loss({"heatmaps": heatmaps} | labels(pose_m, 0 * pose_m[..., 0]))
     for hook in hooks:
         hook.remove()
     parameters = sum(p.numel() for part in phase.trains for p in part.parameters())

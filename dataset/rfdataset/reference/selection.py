@@ -28,6 +28,7 @@ class PoseSamples:
 
     data: Dataset
     pose_m: Floats  # [sample, keypoint, xyz]
+    error_m: Floats  # [sample, keypoint], of the labels; NaN where it is not known
     take: Ints  # [sample]
     time_ns: Ints  # [sample]
 
@@ -35,8 +36,8 @@ class PoseSamples:
         return len(self.pose_m)
 
     def __getitem__(self, chosen: Ints | Bools) -> PoseSamples:
-        data = self.data.subset(chosen)
-        return PoseSamples(data, self.pose_m[chosen], self.take[chosen], self.time_ns[chosen])
+        columns = (self.pose_m, self.error_m, self.take, self.time_ns)
+        return PoseSamples(self.data.subset(chosen), *(column[chosen] for column in columns))
 
     @cached_property
     def _tick(self) -> Ints:
@@ -107,7 +108,7 @@ def single_person(
 
     A model that needs no pose gives its own reasons, as `unusable`, in place of "no label".
     """
-    labels = data.read(fields=["pose", "person_id", "flags", "take", "time_ns"])
+    labels = data.read(fields=["pose", "pose_error_m", "person_id", "flags", "take", "time_ns"])
     known: Any = np.all(np.isfinite(labels["pose"]), axis=-1, keepdims=True)
     labelled = known.any(axis=(2, 3))
     reasons = {
@@ -122,7 +123,8 @@ def single_person(
         usable &= ~applies
     person = np.arange(len(data)), labelled.argmax(axis=1)
     pose_m = np.where(known[person], labels["pose"][person], np.float32("nan"))
-    return PoseSamples(data, pose_m, labels["take"], labels["time_ns"])[usable], skipped
+    error_m = labels["pose_error_m"][person]
+    return PoseSamples(data, pose_m, error_m, labels["take"], labels["time_ns"])[usable], skipped
 
 
 def hold_out(samples: PoseSamples) -> tuple[PoseSamples, PoseSamples, str]:

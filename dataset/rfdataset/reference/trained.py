@@ -20,6 +20,7 @@ from rfdataset.reference.inputs import Inputs
 from rfdataset.reference.metrics import MeanPose
 from rfdataset.reference.pose_model import PoseModel
 from rfdataset.reference.runs import MODEL, Config, load_finished, save_tensors
+from rfdataset.reference.waveforms import Waveform, Waveforms
 
 _AT_ONCE = 32
 
@@ -47,12 +48,14 @@ class TrainedModel:
     network: PoseModel
     baseline: MeanPose
     seen: list[list[Any]]  # the spans of time that trained or validated it
+    waveforms: Waveforms
     training: dict[str, Any]  # how it went
 
     def save(self, run: Path) -> None:
         baseline = {"from_peak_m": torch.from_numpy(self.baseline.from_peak_m)}
         groups = {"model": self.network.state_dict(), "baseline": baseline}
         facts = {"config": asdict(self.config), "seen": self.seen, "training": self.training}
+        facts["waveforms"] = {name: list(map(asdict, own)) for name, own in self.waveforms.items()}
         save_tensors(run / MODEL, groups, facts)
 
 
@@ -65,4 +68,6 @@ def load_model(run: str | os.PathLike[str], device: str | None = None) -> Traine
     network = build_model(config, choose_machine(device))
     network.load_state_dict(groups["model"])
     baseline = MeanPose(groups["baseline"]["from_peak_m"].numpy())
-    return TrainedModel(config, network.eval(), baseline, facts["seen"], facts["training"])
+    waveforms = {name: [Waveform(**w) for w in own] for name, own in facts["waveforms"].items()}
+    seen, training = facts["seen"], facts["training"]
+    return TrainedModel(config, network.eval(), baseline, seen, waveforms, training)

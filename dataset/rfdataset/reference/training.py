@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rfcore.disk import check_room
 from rfcore.errors import InputError
 from rfcore.files import write_json
 from rfdataset import reader
@@ -38,9 +39,10 @@ from rfdataset.reference.runs import (
 from rfdataset.reference.selection import PoseSamples, hold_out, single_person
 from rfdataset.reference.trained import TrainedModel, build_model, predict
 from rfdataset.reference.trainer import Trainer
-from rfdataset.staging import check_room
+from rfdataset.reference.waveforms import waveforms_of
 
-SAMPLES_ENOUGH_TO_JUDGE = 2000  # for each validation, and to place the baseline
+PLACING_SAMPLES = 2000  # for the baseline
+VALIDATING_SAMPLES = 500  # neighbours are all but the same, so more would say little more
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def train_reference(
     if (batch := config.schedule.batch) % (2 * machine.processes):  # batch norm needs 2 samples
         raise InputError(
             f"{machine.processes} processes cannot share a batch of {batch} evenly. "
-            "Start 1, 2, 4, 8 or 16."
+            f"Start a number that divides {batch // 2}."
         )
     run = Path(output or Path(runs_dir) / f"{config.model}-{config.fingerprint[:8]}")
     if machine.rank:
@@ -147,14 +149,14 @@ def _train(
     announce: Callable[[str], object],
 ) -> None:
     start = time.perf_counter()
-    placed = data.train.spread(SAMPLES_ENOUGH_TO_JUDGE)
+    placed = data.train.spread(PLACING_SAMPLES)
     baseline = MeanPose.fit(data.train.pose_m[placed], heatmap_peaks_m(data.train, placed))
     network = build_model(config, machine)
     coarsening = config.shape.coarsening
     train, validation = (
         Inputs(samples, coarsening, config.context) for samples in (data.train, data.validation)
     )
-    judged = data.validation.spread(SAMPLES_ENOUGH_TO_JUDGE)
+    judged = data.validation.spread(VALIDATING_SAMPLES)
 
     def validate() -> float:
         errors = pose_errors(predict(network, validation, judged), data.validation.pose_m[judged])
@@ -191,7 +193,7 @@ def _train(
         "chosen": history.best,
     }
     seen = data.train.spans() + data.validation.spans()
-    TrainedModel(config, network, baseline, seen, facts).save(run)
+    TrainedModel(config, network, baseline, seen, waveforms_of(data.train), facts).save(run)
     waiting = trainer.waiting_s / max(trainer.stepping_s, 1e-9)
     announce(
         f"Trained in {duration(time.perf_counter() - start)}; "

@@ -12,29 +12,14 @@ import rfdataset
 import rfradar
 from rfcore.errors import InputError
 from rfdataset import arrays, reference
-from rfdataset.reference.activity import cubes, folds, networks, training
+from rfdataset.reference.activity import augmentation, cubes, folds, networks, training
 from rfdataset.reference.activity.efficientnet import EfficientNet
-
-SPREAD = {"still": 0, "waving": 3}  # Doppler bins that the limbs reach
-
-
-def take(subject, activity, split="train", frames=90):
-    rng = np.random.default_rng(list(f"{subject}{activity}".encode()))
-    cube_db = rng.normal(0, 1, (frames, 6, 8))
-    reach = SPREAD[activity]
-    cube_db[:, rng.integers(6), 4 - reach : 5 + reach] += 20
-    return rfdataset.ArrayTake(
-        range_doppler_db={"radar": cube_db}, subject=subject, activity=activity, split=split
-    )
+from tests.dataset.reference.gaits import people, take
 
 
 def write(folder, takes):
     rfdataset.write_arrays(folder / "d.zarr", takes, split=rfdataset.SplitRules("100/0"))
     return folder / "d.zarr"
-
-
-def people(names="abc", split="train"):
-    return [take(name, activity, split) for name in names for activity in SPREAD]
 
 
 @pytest.fixture(scope="module")
@@ -137,12 +122,45 @@ def test_views_are_the_projections_whatever_the_gain(tmp_path):
     takes = [replace(one, range_doppler_db={"radar": cube_db + gain}) for gain in (0, 16)]
     data = rfdataset.open(write(tmp_path, takes))
     views = cubes.Views(data, networks.branches("3d-open", small=False))(np.array([20, 65, 13]))
-    for name, plane in vars(rfradar.projections(cube_db[8:72])).items():
-        level_db = 0.5 * np.sinh(views[name].numpy())
-        above_db = plane - np.quantile(plane, 0.5, method="lower") - 0.25
-        np.testing.assert_allclose(level_db[0], above_db.clip(0), atol=0.05)
-        np.testing.assert_allclose(level_db[0], level_db[1], atol=0.05)
+    median_db, upper_db = np.quantile(cube_db[8:72], [0.5, 0.75])
+    above_db = (cube_db[8:72] - median_db - 2.7 * (upper_db - median_db)).clip(0)
+    for name, plane in vars(rfradar.projections(above_db)).items():
+        mean_db = 24 * np.sinh(views[name].numpy()) * plane.size / above_db.size
+        np.testing.assert_allclose(mean_db[0], plane, atol=0.05)
+        np.testing.assert_allclose(mean_db[0], mean_db[1], atol=0.05)
     assert views["time_doppler"][2, :, 4].std() < 0.5  # although its first frames are missing
+
+
+@pytest.mark.parametrize("channels", [1, 16, 192])
+def test_noise_is_cut_off_however_many_channels_were_averaged(channels):
+    power = np.random.default_rng(0).gamma(channels, size=(64, 80, 64))
+    above_db = cubes.above_noise_db(torch.from_numpy(10 * np.log10(power)).float())
+    assert 0.002 < (above_db > 0).float().mean() < 0.05
+
+
+@given(st.integers(0, 1000))
+def test_augmented_views_are_still_projections_of_one_cube(seed):
+    time, distance, doppler = np.ogrid[:64, :32, :32]
+    squares = (distance - 10 - time / 8) ** 2 + (doppler - 20 - 3 * np.sin(time / 9)) ** 2
+    cube = torch.from_numpy(0.9 * np.exp(-squares / 18))[None].float()
+    views = {"cube": cube, "time_doppler": cube.amax(2), "time_range": cube.amax(3)}
+    changed = augmentation.augmented(views, np.random.default_rng(seed))
+    assert changed["cube"].shape == (1, 32, 32, 32)
+    assert (changed["cube"] - cube[:, :32]).abs().max() > 0.05
+    torch.testing.assert_close(changed["cube"].amax(2), changed["time_doppler"], atol=0.08, rtol=0)
+    torch.testing.assert_close(changed["cube"].amax(3), changed["time_range"], atol=0.08, rtol=0)
+
+
+def test_another_dataset_is_scored_on_its_new_people_alone(run, dataset, tmp_path, tiny):
+    settings = reference.Settings("3d-open", minutes=0.02, max_folds=1)
+    reference.train_reference(dataset, settings, output=tmp_path / "run")
+    other = write(tmp_path, [take("x", "waving", "test"), *people("abc", "test"), *people("q")])
+    said = run("rfdataset evaluate --json --run", tmp_path / "run", other).stdout
+    test = json.loads(said)["splits"]["test"]
+    # Of a, b and c, the fold has seen two.
+    still, waving = np.sum(test["confusion"], axis=1)
+    assert waving == pytest.approx(2 * still, abs=1)
+    assert test["skipped"]["seen in training"] > 0 and test["accuracy"] > 0.9
 
 
 def test_no_cube_spans_two_activities():

@@ -19,6 +19,7 @@ from rfdataset.reference.catalogue import MODELS
 from rfdataset.reference.devices import Machine
 from rfdataset.reference.planning import plan
 from rfdataset.reference.selection import single_person
+from tests.dataset.reference.gaits import people
 from tests.dataset.reference.walks import GRID, usual_takes, walk, write
 
 BIN = Path(sys.executable).parent
@@ -116,16 +117,34 @@ def test_the_test_split_has_no_say_in_the_model_but_the_seed_has(run, tmp_path):
     assert curves("c", nobody, 2) != first
 
 
-def test_two_processes_under_torchrun(tmp_path):
-    write(tmp_path, usual_takes())
+@pytest.mark.parametrize("model", ["rfpose-ot", "3d-open --max-folds 2"])
+def test_two_processes_under_torchrun(tmp_path, model):
+    if model == "rfpose-ot":
+        write(tmp_path, usual_takes())
+    else:
+        write(tmp_path, people() + people("z", "test"), None)
     rendezvous = "--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
     launcher = [BIN / "torchrun", *f"{rendezvous} --nproc-per-node 2 --no-python".split()]
-    words = [*launcher, BIN / "rfdataset", *BRIEFLY.split(), "--json"]
+    words = [*launcher, BIN / "rfdataset", *f"{BRIEFLY} --json --model {model}".split()]
     done = subprocess.run(words, cwd=tmp_path, env=ENVIRONMENT, capture_output=True, timeout=600)
     assert done.returncode == 0, done.stderr.decode()
     report = json.loads(done.stdout)  # one report, not two
     assert report["training"]["processes"] == 2
-    assert report["splits"]["test"]["samples"] == 30
+    assert report["splits"]["test"]["samples"] == (30 if model == "rfpose-ot" else 15)
+
+
+def test_no_thread_of_a_process_group_outlives_it():
+    script = """
+import psutil, torch
+from rfdataset.reference.devices import Machine, joined
+with joined(Machine(torch.device("cpu"), False, processes=2)):
+    during = psutil.Process().num_threads()
+    torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
+print(during - psutil.Process().num_threads())
+"""
+    alone = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
+    said = subprocess.check_output([sys.executable, "-c", script], env=ENVIRONMENT | alone)
+    assert int(said) >= 3  # gloo's two workers and its network loop
 
 
 def test_one_radar_and_unknown_keypoints(run, tmp_path):
@@ -157,6 +176,14 @@ def test_a_gpu_gets_the_published_size_and_schedule(trained):
     config = plan(samples, Settings(), Machine(torch.device("cuda"), bfloat16=True))
     assert (config.shape.cells, config.shape.narrowing) == (GRID.shape, 1)
     assert (config.schedule.steps, config.augment) == ([188, 188, 94], False)
+
+
+def test_the_ablations_get_the_size_of_the_whole_model(trained):
+    samples, _ = single_person(rfdataset.open(trained[0] / "dataset.zarr", "train"))
+    machine = Machine(torch.device("cpu"), bfloat16=False)
+    for minutes in (2, 3, 4, 6):
+        shapes = [plan(samples, Settings(m, minutes), machine).shape for m in list(MODELS)[:2]]
+        assert shapes[0] == shapes[1]
 
 
 COARSE = replace(GRID, cell_m=0.2)

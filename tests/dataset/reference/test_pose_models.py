@@ -10,6 +10,7 @@ from rfcore.skeleton import MIRROR
 from rfdataset.reference import Settings, train_reference
 from rfdataset.reference.baselines import MMPose, RFPose3D
 from rfdataset.reference.cropping import CELLS, Cropper, cell_centres_m
+from rfdataset.reference.losses import keypoint_loss
 from rfdataset.reference.pose_model import Shape
 from rfdataset.reference.rfpose_zoom import RFPoseZoom
 from tests.dataset.reference.walks import BODY_M, walk, write
@@ -33,7 +34,7 @@ def reflector(x, y, z):
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.floats(-2, 2), st.floats(2, 5), st.floats(0.7, 1.3), st.booleans())
 def test_a_reflector_shows_in_both_windows_where_its_label_does(x, y, z, mirror):
-    windows = Cropper(shape())(reflector(x, y, z), mirror=mirror)
+    windows = Cropper(shape()).follow(reflector(x, y, z), mirror=mirror)
     sideways, away, up = windows.from_room(torch.tensor([x, y, z]).expand(1, 14, 3))[0, 0]
     weights = windows.levels[0, :, 0].expm1()
     weights /= weights.sum(dim=(1, 2), keepdim=True)
@@ -45,10 +46,29 @@ def test_a_reflector_shows_in_both_windows_where_its_label_does(x, y, z, mirror)
 
 def test_shaken_windows_give_their_poses_back():
     torch.manual_seed(0)
-    windows = Cropper(shape())(reflector(1, 3, 1).repeat(16, 1, 1, 1, 1), shaken=True)
+    windows = Cropper(shape()).follow(reflector(1, 3, 1).repeat(16, 1, 1, 1, 1), shaken=True)
     pose_m = torch.randn(16, 14, 3)
     assert 0 < windows.mirrored.sum() < 16
     torch.testing.assert_close(windows.to_room(windows.from_room(pose_m)), pose_m)
+
+
+def test_windows_follow_a_walk_and_pass_over_a_stray_echo():
+    places = [(-1 + 0.2 * step, 3.05) for step in range(7)]
+    frames = [reflector(x + 0.05, y, 1) for x, y in places]
+    frames[3] = frames[3] + 2 * reflector(2, 5, 1)
+    origin_m = Cropper(shape()).follow(torch.cat(frames, dim=2)).origin_m[:, 0, :2]
+    np.testing.assert_allclose(origin_m, places, atol=0.2)
+
+
+def test_a_doubtful_label_counts_less_and_one_of_unknown_error_in_full():
+    def loss(label_error_m):
+        true_m = torch.zeros(1, 14, 3)
+        return keypoint_loss(
+            true_m + torch.tensor([0.3, 0.4, 0]), true_m, torch.full((1, 14), label_error_m)
+        )
+
+    assert loss(0.0) == loss(torch.nan) == pytest.approx(0.5)
+    assert loss(0.2) == pytest.approx(0.5 * 0.15 / 0.25)
 
 
 def test_a_mirrored_room_gives_the_mirrored_pose():

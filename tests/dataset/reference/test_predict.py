@@ -1,6 +1,7 @@
 """One single-chip radar, from `record` to `predict`."""
 
 import json
+import re
 import shutil
 
 import av
@@ -13,22 +14,15 @@ from rfdataset.reference import load_model
 from rfdataset.reference.inputs import Inputs
 from rfdataset.reference.selection import PoseSamples
 from rfdataset.reference.trained import predict
-from rfrig.sim.truth import Truth, truth_path
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, run):
-    """The simulator's true poses stand in for the cameras, which other tests cover."""
-    from rfcalib import Poses
-
     folder = tmp_path_factory.mktemp("une seule puce à")
-    run("rfcapture init --simulated --preset single-chip --cameras 0", cwd=folder)
+    run("rfcapture init --simulated --preset single-chip", cwd=folder)
+    run("rfcapture record --scene lab1 --board --seconds 12", cwd=folder)
     run("rfcapture record --scene lab1 --subject s01 --seconds 10", cwd=folder)
     study = rfcapture.Study.find(folder)
-    (take,) = study.takes()
-    time_ns = np.arange(-(-take.start_ns // 10**8), take.end_ns // 10**8 + 1) * 10**8
-    pose_m = Truth.load(truth_path(study, take)).poses_at(time_ns)
-    Poses.exact(pose_m, time_ns, take.fingerprint).save(study.poses_dir / f"{take.id}.npz")
     run("rfdataset build --split 100/0 --cell 0.1 --workers 1", cwd=folder)
     run("rfdataset train-reference --model rfpose-zoom --minutes 0.04 --device cpu", cwd=folder)
     yield study
@@ -36,15 +30,15 @@ def study(tmp_path_factory, run):
 
 
 def raw_files(study):
-    (stream,) = (study.takes()[0].path / "streams").iterdir()
-    return next(stream.rglob("adc_data*.bin")), next(study.root.glob("*.cfg"))
+    return next(study.recordings_dir.rglob("adc_data*.bin")), next(study.root.glob("*.cfg"))
 
 
 def test_a_take_gives_the_poses_that_its_dataset_gives(study, run):
-    run("rfdataset predict lab1/1 --device cpu", cwd=study.root)
+    run("rfdataset predict lab1/2 --device cpu", cwd=study.root)
     found, data = np.load(study.root / "predicted.npz"), rfdataset.open(study.dataset_path)
-    labels = data.read(fields=["pose", "take", "time_ns"])
-    samples = PoseSamples(data, labels["pose"][:, 0], labels["take"], labels["time_ns"])
+    columns = data.read(fields=["pose", "pose_error_m", "take", "time_ns"]).values()
+    pose_m, error_m, take, time_ns = columns
+    samples = PoseSamples(data, pose_m[:, 0], error_m[:, 0], take, time_ns)
     trained = load_model(next(study.runs_dir.iterdir()), "cpu")
     inputs = Inputs(samples, trained.config.shape.coarsening, trained.config.context)
     expected_m = predict(trained.network, inputs, np.arange(len(samples)))
@@ -52,7 +46,7 @@ def test_a_take_gives_the_poses_that_its_dataset_gives(study, run):
     seen = np.isfinite(found["pose_m"]).all(axis=(1, 2))
     assert seen.mean() > 0.9
     np.testing.assert_allclose(found["pose_m"][seen], expected_m[seen], atol=1e-4)
-    assert np.linalg.norm(found["pose_m"] - samples.pose_m, axis=-1)[seen].mean() < 0.25
+    assert np.nanmean(np.linalg.norm(found["pose_m"] - samples.pose_m, axis=-1)) < 0.3
     with av.open(str(study.root / "predicted.mp4")) as movie:
         assert sum(1 for _ in movie.decode(video=0)) == len(samples)
 
@@ -67,26 +61,38 @@ def test_raw_files_need_no_study(study, run, tmp_path):
         np.load(tmp_path / name)["pose_m"].mean(axis=1) for name in ("upright.npz", "turned.npz")
     )
     true_m = rfdataset.open(study.dataset_path).read(fields=["pose"])["pose"][:, 0].mean(axis=1)
-    assert np.nanmedian(np.linalg.norm(upright_m[:, None] - true_m, axis=-1).min(axis=1)) < 0.15
+    assert (
+        np.nanmedian(np.fmin.reduce(np.linalg.norm(upright_m[:, None] - true_m, axis=-1), axis=1))
+        < 0.15
+    )
     assert np.nanmedian(np.linalg.norm(turned_m * [-1, 1, 1] - upright_m, axis=-1)) < 0.02
 
 
 def test_an_empty_room_gives_no_poses(study, run, tmp_path):
-    profile = next(iter(study.takes()[0].radars.values())).profile
-    noise = np.random.default_rng(0).normal(0, 15, 40 * profile.frame_bytes // 2)
+    profile = next(iter(study.takes()[1].radars.values())).profile
+    noise = np.random.default_rng(0).normal(0, 15, 200 * profile.frame_bytes // 2)
     noise.round().astype(np.int16).tofile(tmp_path / "empty.bin")
     line = f"rfdataset predict '{tmp_path / 'empty.bin'}' --config '{raw_files(study)[1]}' --json"
     report = json.loads(run(f"{line} -o '{tmp_path / 'none.npz'}'", cwd=study.root).stdout)
-    assert report["samples"] > 10
+    assert report["samples"] > 50
     assert report["poses"] == 0
+
+
+def test_another_waveform_is_refused(study, run, tmp_path):
+    capture, config = raw_files(study)
+    slower = re.sub(r"(?m)^(frameCfg(?: \S+){4}) \S+", r"\1 100", config.read_text())
+    (tmp_path / config.name).write_text(slower)
+    line = f"rfdataset predict '{capture}' --config '{tmp_path / config.name}'"
+    output = run(line, cwd=study.root, exit_code=2).output
+    assert re.search("learnt .* every 50 ms, and .* every 100 ms", output)
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
         ("lab1/7", "no take 'lab1/7'"),
-        ("lab1/1 -o poses.csv", "must end in .npz or .mp4"),
-        ("lab1/1 --upside-down 1", "knows its own radars"),
+        ("lab1/2 -o poses.csv", "must end in .npz or .mp4"),
+        ("lab1/2 --upside-down 1", "knows its own radars"),
         ("{raw} {raw} --config {config} --config {config}", "2 capture(s) were given"),
         ("{raw} {raw} --config {config}", "2 captures and 1 --config"),
         ("{raw} --config {config} --upside-down 2", "from 1 to 1"),

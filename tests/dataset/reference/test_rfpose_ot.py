@@ -44,9 +44,11 @@ def test_a_larger_budget_buys_more_steps_and_then_a_larger_model():
         replace(FULL, frames=2, cells=(160 // c, 200 // c), coarsening=c, narrowing=n)
         for c, n in schedule.SIZES[-3:]
     ]
-    (short, few), (same, more), (larger, enough) = (
-        schedule.fit_budget(RFPoseOT, shapes, seconds) for seconds in (30, 60, 3600)
-    )
+    budgets_s = 30, 60, 3600
+    short, same, larger = sizes = [
+        schedule.largest_affordable(RFPoseOT, shapes, seconds) for seconds in budgets_s
+    ]
+    few, more, enough = map(schedule.budget_schedule, map(RFPoseOT, sizes), sizes, budgets_s)
     assert short == same == shapes[-1]
     assert more.steps[-1] == pytest.approx(2 * few.steps[-1], abs=1)
     assert larger == shapes[0]

@@ -15,22 +15,22 @@ from torch.nn.functional import adaptive_avg_pool2d, adaptive_avg_pool3d
 
 import rfradar
 from rfcore.arrays import Bools, Ints
+from rfcore.disk import check_room
 from rfcore.errors import InputError
 from rfcore.progress import track
 from rfdataset.layout import CUBE_FRAMES, radar_path
 from rfdataset.reader import PROJECTIONS, Dataset
-from rfdataset.reference.activity.networks import AXES, Branch, half
+from rfdataset.reference.activity.networks import AXES, Branch
 from rfdataset.reference.selection import single_person
 from rfdataset.split_plan import subjects_of
-from rfdataset.staging import check_room
 
 STRIDE = 3  # samples from one cube to the next; nearer ones are all but the same
 LEAST_FRAMES = 56
-_NOISE_DB = 0.25  # above the median; a network would learn a take's noise by heart
-_KNEE_DB = 0.5
+_NOISE_QUARTILES = 2.7  # times the upper quartile's rise over the median: 96 % of noise lies below
+_NOISE_CELLS = 8192
+_KNEE_DB = {"cube": 2.0, "spectrogram": 1.0} | dict.fromkeys(PROJECTIONS, 24.0)
 _SMALL_DOPPLER = 64  # bins around standstill that a small model keeps
 _LARGEST_KEPT = 1 << 19  # cells of a sample; a whole cube is read from the dataset each time
-_LARGEST_SLIDE = 0.15  # of the range axis
 
 
 def cube_layout(data: Dataset, model: str) -> dict[str, Any]:
@@ -115,8 +115,15 @@ class Views:
         present = np.flatnonzero(rows >= 0)
         rows = rows[present[np.abs(np.arange(CUBE_FRAMES)[:, None] - present).argmin(axis=1)]]
         cube_db = torch.from_numpy(self._data.store.read(self._path, rows))
-        cube_db = cube_db[..., self._doppler].float()
+        cube_db = above_noise_db(cube_db[..., self._doppler].float())
         return {view: _view(cube_db, view, shape) for view, shape in self.shapes.items()}
+
+
+def above_noise_db(cube_db: Tensor) -> Tensor:
+    """Zero where there is only noise, which would drown a limb in a mean over all ranges."""
+    some_db = cube_db.flatten()[:: cube_db.numel() // _NOISE_CELLS | 1]
+    median_db, upper_db = np.quantile(some_db.numpy(), [0.5, 0.75])
+    return (cube_db - median_db - _NOISE_QUARTILES * (upper_db - median_db)).clamp_(min=0)
 
 
 def _view(cube_db: Tensor, view: str, shape: tuple[int, ...]) -> Tensor:
@@ -125,30 +132,9 @@ def _view(cube_db: Tensor, view: str, shape: tuple[int, ...]) -> Tensor:
     else:
         if view == "spectrogram":
             level_db = torch.from_numpy(rfradar.spectrogram(cube_db.numpy()))
-        else:
-            level_db = cube_db.mean(dim=PROJECTIONS[view] - 1)
+            level_db -= 10 * math.log10(cube_db.shape[1])
+        else:  # the mean times the axis's length, so that empty ranges do not thin it
+            level_db = cube_db.sum(dim=PROJECTIONS[view] - 1)
         level_db = adaptive_avg_pool2d(level_db[None], shape)[0]  # type: ignore[arg-type]
-    # The median is the noise, so gain drops out; asinh keeps furniture from drowning the limbs.
-    return ((level_db - level_db.median() - _NOISE_DB).clamp(min=0) / _KNEE_DB).asinh().half()
-
-
-def augmented(views: Mapping[str, Tensor], rng: np.random.Generator) -> dict[str, Tensor]:
-    """Each sample cut to half its time, slid in range and perhaps played backwards."""
-    count = len(next(iter(views.values())))
-    backwards = torch.from_numpy(rng.random(count) < 0.5)
-    slides = rng.uniform(-_LARGEST_SLIDE, _LARGEST_SLIDE, count)
-    starts, moved = rng.random(count), {}
-    for view, cells in views.items():
-        axes = AXES[view]
-        if axes[0] == "time":
-            cells = torch.stack([half(one, 0, at) for one, at in zip(cells, starts, strict=True)])
-        else:
-            cells = cells.clone()
-        flipped = [1 + n for n, axis in enumerate(axes) if axis != "range"]
-        cells[backwards] = cells[backwards].flip(flipped)
-        if "range" in axes:
-            axis = axes.index("range")
-            for one, slide in zip(cells, slides, strict=True):
-                one.copy_(one.roll(round(slide * one.shape[axis]), axis))
-        moved[view] = cells
-    return moved
+    # asinh keeps furniture from drowning the limbs.
+    return (level_db / _KNEE_DB[view]).asinh().half()

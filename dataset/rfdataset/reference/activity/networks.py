@@ -60,7 +60,7 @@ def branches(model: str, small: bool) -> dict[str, Branch]:
     return {view: (_SMALL if small else _FULL)[view] for view in ACTIVITY_MODELS[model]}
 
 
-def half(cells: Tensor, axis: int, place: float) -> Tensor:
+def _half(cells: Tensor, axis: int, place: float) -> Tensor:
     """Half of an axis: the first half at `place` 0, the last at 1."""
     length = cells.shape[axis] // 2
     return cells.narrow(axis, round(place * length), length)
@@ -86,7 +86,7 @@ class Classifier(nn.Module):
             return self._logits(views)
         # It has learnt from halves of cubes, so it judges by halves.
         halves = (
-            {v: half(views[v], 1, at) if AXES[v][0] == "time" else views[v] for v in self.branches}
+            {v: _half(views[v], 1, at) if AXES[v][0] == "time" else views[v] for v in self.branches}
             for at in (0, 0.25, 0.5, 0.75, 1)
         )
         return torch.stack([self._logits(part) for part in halves]).mean(dim=0)
@@ -107,7 +107,7 @@ class Classifier(nn.Module):
             trains=(self,),
             fields=(*self.branches, "activity"),
             loss=lambda batch: cross_entropy(self(batch), batch["activity"]),
-            optimizer=partial(torch.optim.SGD, momentum=0.9, weight_decay=1e-4, foreach=True),
+            optimizer=partial(torch.optim.SGD, momentum=0.9, weight_decay=3e-4, foreach=True),
             epochs=EPOCHS,
             learning_rate=_learning_rate,
             budget_share=(1, 1),

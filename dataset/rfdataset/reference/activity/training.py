@@ -15,7 +15,8 @@ from rfcore.errors import InputError
 from rfcore.files import write_json
 from rfdataset import reader
 from rfdataset.reader import Dataset
-from rfdataset.reference.activity.cubes import Views, augmented, cube_layout, usable_cubes
+from rfdataset.reference.activity.augmentation import augmented
+from rfdataset.reference.activity.cubes import Views, cube_layout, usable_cubes
 from rfdataset.reference.activity.evaluation import cross_validated, describe_folds
 from rfdataset.reference.activity.folds import Fold, make_folds, units
 from rfdataset.reference.activity.networks import EPOCHS, Classifier, branches
@@ -97,7 +98,7 @@ class ActivityTraining:
         inputs = ", ".join(f"{v} {' x '.join(map(str, shape))}" for v, shape in shapes.items())
         yield f"Model: {config.model}, {parameters:,} parameters. Input: {inputs}."
         if config.augment:
-            yield "Cubes are cut, slid and played backwards at random, which the paper does not do."
+            yield "Cubes are cut, stretched and slid at random, which the paper does not do."
         yield f"Device: {self.machine.device.type}, {self.machine.precision}. Seed {config.seed}."
         steps = f"{schedule.steps[0]:,} steps of {schedule.batch} a fold"
         if schedule.budget_s is None:
