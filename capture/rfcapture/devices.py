@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from rfcore.text import name_key
+
 Port = Annotated[int, Field(ge=0, le=65535)]
 Vector = tuple[float, float, float]
 
@@ -15,6 +17,11 @@ class Section(BaseModel):
     """A table of rig.toml."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @field_validator("driver", "codec", "kind", mode="before", check_fields=False)
+    @classmethod
+    def _in_any_spelling(cls, keyword: object) -> object:
+        return name_key(keyword) if isinstance(keyword, str) else keyword
 
 
 class CameraConfig(Section):

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -43,4 +44,4 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def name_key(name: str) -> str:
     """What two spellings of one name share: `Cam_01`, `cam-01` and `cam01` give `cam01`."""
-    return "".join(filter(str.isalnum, name.casefold()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))

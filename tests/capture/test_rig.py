@@ -73,3 +73,13 @@ def test_a_take_keeps_the_rig_as_it_was_and_no_secret(tmp_path):
     assert draft.take.rig.radars["vertical"].config.read_text() == text
     assert list(draft.take.rig.devices) == ["horizontal", "vertical", "cam00"]
     assert draft.take.rig.cameras["cam00"].device == "rtsp://127.0.0.1/live"
+
+
+def test_keywords_are_read_as_people_spell_them(tmp_path):
+    (tmp_path / "rig.toml").write_text(
+        '[board]\nkind = "ChArUco"\nmarker_m = 0.1\n[nodes.pi]\n'
+        '[cameras.a]\nnode = "pi"\ndriver = "V4L2"\ncodec = "H.264"\n'
+    )
+    rig = load_rig(tmp_path / "rig.toml")
+    camera = rig.cameras["a"]
+    assert (rig.board.kind, camera.driver, camera.codec) == ("charuco", "v4l2", "h264")

@@ -1,3 +1,5 @@
+import unicodedata
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +10,7 @@ from rfcore import skeleton
 from rfcore.errors import InputError, RigError, import_extra
 from rfcore.files import check_version, fingerprint, replacing
 from rfcore.rigid import Rigid
-from rfcore.text import read_toml
+from rfcore.text import name_key, read_toml
 
 
 @given(st.integers(0, 10_000), st.booleans())
@@ -56,3 +58,8 @@ def test_toml_saved_on_windows_reads_the_same(tmp_path):
 def test_a_missing_extra_names_its_install_line():
     with pytest.raises(RigError, match=r'pip install "safetensors>=[\d.]+" "torch>=[\d.]+"$'):
         import_extra("a_module_nobody_has", "train")
+
+
+@given(st.text())
+def test_a_name_is_the_same_however_its_accents_are_stored(name):
+    assert name_key(unicodedata.normalize("NFD", f"Zoë{name}")) == name_key(f"zoë{name}")

@@ -18,7 +18,7 @@ _KALIBR_FISHEYE = {"radtan": False, "none": False, "equidistant": True, "equi": 
 
 
 def foreign_tables(path: Path) -> list[Table]:
-    text = read_text(path).lstrip()
+    text = re.sub(r"\A(\s*#.*)*\s*", "", read_text(path))  # OpenCV wants its header first
     try:
         if text.startswith(("%YAML", "<")):
             storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)

@@ -30,6 +30,7 @@ _LATEST_NS = 9 * 10**18
 
 def date_ns(text: str) -> int | None:
     """Unix time of an ISO 8601 date and time, in this machine's zone unless it names one."""
+    text = text.replace("/", "-")
     try:
         moment = datetime.fromisoformat(text).astimezone() if _DATE.match(text) else None
     except (ValueError, OverflowError, OSError):
@@ -100,7 +101,7 @@ def _rows_of(table: Table, names: list[str]) -> list[Row]:
 
 
 def _nanoseconds(rows: list[Row], column: str, period_ns: float) -> list[int]:
-    if _DATE.match(rows[0][column]):
+    if ":" in rows[0][column]:
         return [_dated(row, column) for row in rows]
     values = [row.number(column) for row in rows]
     unit_ns = _TIME_COLUMNS[column] or _unit_ns(values, period_ns)
@@ -121,7 +122,8 @@ def _nanoseconds(rows: list[Row], column: str, period_ns: float) -> list[int]:
 def _dated(row: Row, column: str) -> int:
     if (time_ns := date_ns(row[column])) is None:
         raise row.error(
-            f"{column} is '{row[column]}'; a time such as 2025-03-01T14:30:00.125Z is needed."
+            f"{column} is '{row[column]}'; a time such as 2025-03-01T14:30:00.125Z is needed, "
+            "with the year first."
         )
     return time_ns
 

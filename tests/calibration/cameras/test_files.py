@@ -166,3 +166,10 @@ def test_real_files_of_caliscope_pose2sim_and_opencv(data):
     assert lab[0].centre_m == pytest.approx([1.460, -1.909, 1.897], abs=0.001)  # from Qualisys
     (left,) = load_cameras(data / "cameras/opencv/left_intrinsics.yml")
     assert (left.name, left.size, round(left.focal_px, 1)) == ("left", (640, 480), 535.9)
+
+
+def test_a_comment_may_precede_opencvs_header(data, tmp_path):
+    text = (data / "cameras/opencv/left_intrinsics.yml").read_text()
+    (tmp_path / "left.yml").write_text(f"# caméra gauche\n\n{text}", encoding="utf-8")
+    (camera,) = load_cameras(tmp_path / "left.yml", lenses_only=True)
+    assert camera.matrix[0, 0] == pytest.approx(535.9, abs=0.1)

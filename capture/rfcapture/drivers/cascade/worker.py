@@ -63,7 +63,7 @@ class Worker:
         if "error" in reply:
             raise WrongSetupError(
                 f"{function} cannot be called: {reply['error']}. Build mmwcas from commit "
-                f"{COMMIT[:7]} of {FORK} into the node's Python, as docs/devices.md says."
+                f"{COMMIT[:7]} of {FORK} into the node's Python, as docs/rig.md says."
             )
         if reply["status"]:
             raise RigError(f"{function} returned {reply['status']}{self._last_words()}")
