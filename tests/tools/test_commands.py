@@ -1,7 +1,11 @@
 """What holds for every command."""
 
+import os
+import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -67,3 +71,37 @@ def test_without_a_calibration_a_command_asks_for_a_board_take(run, tmp_path, li
 def test_help_needs_no_heavy_library():
     probe = "import sys, rfrig.cli; print({'numpy', 'pydantic', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "set()"
+
+
+TYPED = {
+    "rfdataset tra": ["train-reference"],
+    "rfcalib poses --no-pr": ["--no-priors"],
+    "rfcapture record --scene ": ["lab1"],
+    "rfdataset report la": ["lab1/0001"],
+}
+SHELLS = {
+    "bash": 'eval "$(rfrig completion bash)"; COMP_WORDS=({words}); COMP_CWORD={last}; '
+    '_{program}_completion {program}; printf "%s\\n" "${{COMPREPLY[@]}}"',
+    "zsh": "compdef() {{}}; compadd() {{ print -l -- $completions }}; "
+    "_describe() {{ print -l -- ${{completions_with_descriptions%%:*}} }}; "
+    'eval "$(rfrig completion zsh)"; words=({words}); CURRENT=$(({last} + 1)); '
+    "_{program}_completion",
+    "fish": "rfrig completion fish | source; complete -C '{typed}' | cut -f1",
+}
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_shell_completes_commands_options_scenes_and_takes(shell, tmp_path):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
+    study = rfcapture.create_study(tmp_path / "é 1", simulated=True, cameras=0)
+    (study.recordings_dir / "lab1/0001").mkdir(parents=True)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for typed, expected in TYPED.items():
+        words = typed.split(" ")
+        script = SHELLS[shell].format(
+            typed=typed, words=shlex.join(words), last=len(words) - 1, program=words[0]
+        )
+        environment = os.environ | {"PATH": path, "HOME": str(tmp_path)}
+        said = subprocess.check_output([shell, "-c", script], cwd=study.root, env=environment)
+        assert said.decode().split() == expected

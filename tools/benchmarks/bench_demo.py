@@ -43,8 +43,7 @@ def chain(scratch: Path) -> Iterator[Figure]:
 def help_time(scratch: Path) -> Iterator[Figure]:
     from rfrig import cli
 
-    groups = (cli.rfcapture, cli.rfcalib, cli.rfdataset, cli.rfrig)
-    lines = [[group.name, name, "--help"] for group in groups for name in group.commands]
+    lines = [[group.name, name, "--help"] for group in cli.PROGRAMS for name in group.commands]
     yield Figure(
         "Slowest --help", max(run_command(line).wall_s for line in lines), "s", at_most=0.3
     )

@@ -39,3 +39,4 @@ rfcapture = CommandFolder("rfcapture", "capture")
 rfcalib = CommandFolder("rfcalib", "calib")
 rfdataset = CommandFolder("rfdataset", "dataset")
 rfrig = CommandFolder("rfrig", "rig")
+PROGRAMS = rfcapture, rfcalib, rfdataset, rfrig

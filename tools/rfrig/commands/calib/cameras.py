@@ -33,7 +33,10 @@ from rfrig.commands import common
     "--relocate", metavar="CAMERA", multiple=True, help="Place this moved camera from --take."
 )
 @click.option(
-    "--take", metavar="ID", help="A take of one person, as lab2/0005: no board is needed."
+    "--take",
+    metavar="ID",
+    help="A take of one person, as lab2/0005: no board is needed.",
+    shell_complete=common.take_ids,
 )
 @common.study_option
 @common.json_option

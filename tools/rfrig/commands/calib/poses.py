@@ -13,6 +13,7 @@ from rfrig.commands.common import (
     echo_table,
     json_option,
     study_option,
+    take_ids,
 )
 
 
@@ -53,7 +54,14 @@ from rfrig.commands.common import (
     type=EXISTING_FOLDER,
     help="A folder with the networks' files, for a machine that cannot download them.",
 )
-@click.option("--take", "takes", multiple=True, metavar="ID", help="Only this take, as lab1/0002.")
+@click.option(
+    "--take",
+    "takes",
+    multiple=True,
+    metavar="ID",
+    help="Only this take, as lab1/0002.",
+    shell_complete=take_ids,
+)
 @study_option
 @json_option
 def command(

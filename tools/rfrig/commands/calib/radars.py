@@ -13,12 +13,19 @@ from rfrig.commands.common import (
     echo_json,
     echo_table,
     json_option,
+    scene_names,
     study_option,
 )
 
 
 @click.command("radars")
-@click.option("--scene", "scenes", multiple=True, help="Only this scene. Default: all of them.")
+@click.option(
+    "--scene",
+    "scenes",
+    multiple=True,
+    help="Only this scene. Default: all of them.",
+    shell_complete=scene_names,
+)
 @click.option(
     "--reflector",
     metavar="TAKE",

@@ -3,7 +3,14 @@ from typing import Any
 
 import click
 
-from rfrig.commands.common import echo_json, echo_table, json_option, study_option
+from rfrig.commands.common import (
+    echo_json,
+    echo_table,
+    json_option,
+    scene_names,
+    study_option,
+    take_ids,
+)
 
 
 def _per_stream(name: str, value: str, text: str) -> Any:
@@ -11,9 +18,14 @@ def _per_stream(name: str, value: str, text: str) -> Any:
 
 
 @click.command("import")
-@click.argument("paths", nargs=-1, required=True, metavar="[NAME=]PATH...")
-@click.option("--scene", help="Make the next take of this scene.")
-@click.option("--take", "take_id", help="Attach the files to this take, such as lab1/0002.")
+@click.argument("paths", nargs=-1, required=True, metavar="[NAME=]PATH...", type=click.Path())
+@click.option("--scene", help="Make the next take of this scene.", shell_complete=scene_names)
+@click.option(
+    "--take",
+    "take_id",
+    help="Attach the files to this take, such as lab1/0002.",
+    shell_complete=take_ids,
+)
 @click.option("--board", is_flag=True, help="The videos show the calibration board.")
 @click.option("--subject", help="Who is in it.")
 @click.option("--activity", help="What they do.")

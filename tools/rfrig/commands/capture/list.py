@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from rfrig.commands.common import echo_json, echo_table, json_option, study_option
+from rfrig.commands.common import echo_json, echo_table, json_option, study_option, take_ids
 
 
 @click.command("list")
-@click.argument("take", required=False)
+@click.argument("take", required=False, shell_complete=take_ids)
 @click.option("--verify", is_flag=True, help="Also compare every file with its checksum.")
 @click.option("--add-rows", is_flag=True, help="Give each take a row to fill in, in takes.csv.")
 @study_option

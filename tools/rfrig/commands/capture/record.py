@@ -2,12 +2,17 @@ from pathlib import Path
 
 import click
 
-from rfrig.commands.common import json_option, study_option
+from rfrig.commands.common import json_option, scene_names, study_option
 from rfrig.commands.watching import live_options, live_page
 
 
 @click.command("record")
-@click.option("--scene", required=True, help="This placement of the radars, such as lab1.")
+@click.option(
+    "--scene",
+    required=True,
+    help="This placement of the radars, such as lab1.",
+    shell_complete=scene_names,
+)
 @click.option("--seconds", type=float, help="The length. Default: until q or Ctrl-C.")
 @click.option("--subject", help="Who is recorded, such as s07.")
 @click.option(

@@ -10,13 +10,16 @@ from rfrig.commands.common import (
     echo_json,
     json_option,
     study_option,
+    takes_or_paths,
 )
 from rfrig.commands.dataset.evaluate import device_option
 from rfrig.commands.raw_radar import echo_outputs
 
 
 @click.command("predict")
-@click.argument("sources", metavar="TAKE | CAPTURE...", nargs=-1, required=True)
+@click.argument(
+    "sources", metavar="TAKE | CAPTURE...", nargs=-1, required=True, shell_complete=takes_or_paths
+)
 @click.option("--run", type=EXISTING_FOLDER, help="Default: the study's newest pose model.")
 @click.option(
     "-o",

@@ -2,13 +2,13 @@ from pathlib import Path
 
 import click
 
-from rfrig.commands.common import OUTPUT_FILE, echo_json, json_option, study_option
+from rfrig.commands.common import OUTPUT_FILE, echo_json, json_option, study_option, takes_or_paths
 
 _SHOWN = 3  # findings that share a remedy
 
 
 @click.command("report")
-@click.argument("what", required=False, metavar="[TAKE|DATASET]")
+@click.argument("what", required=False, metavar="[TAKE|DATASET]", shell_complete=takes_or_paths)
 @click.option("-o", "--output", type=OUTPUT_FILE, help="The HTML file. Default: in reports/.")
 @click.option("--images", is_flag=True, help="Include camera images, which show people.")
 @study_option

@@ -32,7 +32,7 @@ from rfrig.commands.datasets import dataset_argument
 @click.option(
     "--context",
     type=int,
-    help="Consecutive samples that make one input. Default: 7 for rfpose-zoom, "
+    help="Consecutive samples that make one input. Default: 13 for rfpose-zoom, "
     "else 5 on a budget and otherwise 1.",
 )
 @click.option(
