@@ -37,19 +37,26 @@ def measure(function: Benchmark, result: Path) -> None:
 @click.argument("names", nargs=-1)
 @click.option("--long", is_flag=True, help="Run the soaks, skipping those in bench-results/long.")
 def main(names: tuple[str, ...], long: bool) -> None:
-    """Run the benchmarks whose name starts with one of NAMES, or all of them."""
+    """Run the benchmarks whose name starts with one of NAMES, or all of them.
+
+    Without --long, the long ones only print what they have stored.
+    """
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         if module.name.startswith("bench_"):
             importlib.import_module(f"tools.benchmarks.{module.name}")
     failed = []
-    for name, function in (LONG if long else QUICK).items():
+    for name, function in (LONG if long else QUICK | LONG).items():
         if not name.startswith(names or ""):
             continue
-        click.echo(name)
-        result = RESULTS / ("long" if long else "quick") / f"{name}.json"
-        if long and result.exists():
+        result = RESULTS / ("long" if name in LONG else "quick") / f"{name}.json"
+        if name in LONG and result.exists():
+            click.echo(f"{name}, as stored by `make bench-long` in {result}")
             for figure in read_json(result)["figures"]:
                 show(Figure(**figure))
+            continue
+        click.echo(name)
+        if name in LONG and not long:
+            click.echo("  Not measured yet: `make bench-long` does that.")
             continue
         process = multiprocessing.Process(target=measure, args=(function, result))
         process.start()

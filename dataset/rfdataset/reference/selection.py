@@ -36,8 +36,9 @@ class PoseSamples:
         return len(self.pose_m)
 
     def __getitem__(self, chosen: Ints | Bools) -> PoseSamples:
-        columns = (self.pose_m, self.error_m, self.take, self.time_ns)
-        return PoseSamples(self.data.subset(chosen), *(column[chosen] for column in columns))
+        labels = self.pose_m[chosen], self.error_m[chosen]
+        data = self.data.subset(chosen)
+        return PoseSamples(data, *labels, self.take[chosen], self.time_ns[chosen])
 
     @cached_property
     def _tick(self) -> Ints:
