@@ -1,6 +1,7 @@
-"""`rfrig demo` as a user runs it, scored against the simulator's truth."""
+"""`rfrig demo` as a user runs it, scored against the truth, and the manual in its study."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -13,13 +14,16 @@ import zarr
 
 import rfcapture
 from rfrig.sim import scoring
+from tests.tools import manual
+
+INSTALLED = Path(os.environ.get("RFRIG_INSTALLED", sys.prefix))
 
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "essai n° 1"
-    command = [Path(sys.executable).with_name("rfrig"), "demo", folder]
-    done = subprocess.run(command, capture_output=True, text=True)
+    command = [INSTALLED / "bin/rfrig", "demo", folder]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=folder.parent)
     assert done.returncode == 0, done.stdout + done.stderr
     yield rfcapture.Study.find(folder), done.stdout
     shutil.rmtree(folder)
@@ -89,6 +93,41 @@ def test_xarray_opens_the_dataset_and_it_has_thirty_test_samples(demo):
 def test_the_dataset_verifies(demo, run):
     report = json.loads(run("rfdataset verify --json", cwd=demo[0].root).stdout)
     assert report["problems"] == {"checksums": [], "alignment": [], "splits": []}
+
+
+def test_the_installed_packages_hold_every_file_of_the_source():
+    for source in manual.ROOT.glob("*/rf*/py.typed"):
+        probe = f"import {source.parent.name} as p; print(p.__path__[0])"
+        said = subprocess.check_output([INSTALLED / "bin/python", "-I", "-c", probe], text=True)
+        wanted = [p for p in source.parent.rglob("*") if "__pycache__" not in p.parts]
+        assert all(Path(said.strip(), p.relative_to(source.parent)).exists() for p in wanted)
+
+
+@pytest.fixture
+def copy(demo, tmp_path):
+    yield Path(shutil.copytree(demo[0].root, tmp_path / "my lab", copy_function=os.link))
+    shutil.rmtree(tmp_path)
+
+
+def test_a_report_notices_a_newer_calibration(copy, run):
+    assert "newer calibration" not in run("rfdataset report", cwd=copy).output
+    (copy / "takes.csv").write_text("take,start_s\nlab1/0001,1\n")
+    output = run("rfdataset report", cwd=copy).output
+    assert "Fix: lab1/0002 has a newer calibration" in output
+
+
+@pytest.fixture(scope="module")
+def own_files(demo, data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("own files")
+    yield manual.write_own_files(folder, demo[0], data)
+    shutil.rmtree(folder)
+
+
+@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+def test_the_manual_works_as_printed(page, copy, own_files, run):
+    shutil.copytree(own_files, copy, copy_function=os.link, dirs_exist_ok=True)
+    ran = manual.follow(page, copy, run)
+    assert ran or page.stem in ("benchmarks", "frames-and-clocks")
 
 
 def test_a_folder_with_files_in_it_is_left_alone(run, tmp_path):
