@@ -153,3 +153,14 @@ def test_wrong_shapes_are_named():
         triangulate(CAMERAS, np.zeros((12, 5, 14, 2)))
     with pytest.raises(InputError, match="at least two cameras"):
         triangulate(CAMERAS[:1], np.zeros((1, 5, 14, 2)))
+
+
+@pytest.mark.parametrize("chosen", [(0, 3), (3, 5), (0, 1, 2), (7, 9, 11), (0, 1, 2, 3)])
+def test_a_few_cameras_on_one_side_find_a_delay_too(chosen):
+    """To them, a delay looks much like a change of depth."""
+    cameras, late_s = [CAMERAS[number] for number in chosen], np.zeros(len(chosen))
+    late_s[0] = 0.1
+    found_s = (
+        0.1 * triangulate(cameras, observe(cameras, MOTION, TIME_S, late_s=late_s)).delay_frames
+    )
+    assert np.ptp(found_s - late_s) < 0.01

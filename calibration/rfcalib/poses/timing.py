@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from rfcalib.poses.intersection import Intersection
-from rfcalib.poses.rays import Rays
+from rfcalib.poses.rays import SYMMETRIC, Rays
 from rfcore.arrays import Floats, Ints
 
 _SAMPLED_FRAMES = 300
@@ -76,7 +76,7 @@ def remaining_delays(rays: Rays, fit: Intersection) -> tuple[Floats, bool]:
     """
     cameras, count = rays.x.shape[:2]
     frames = np.arange(0, count, max(1, count // _SAMPLED_FRAMES))
-    position_m, covariance = fit.position_m[frames], np.nan_to_num(fit.covariance_m2[frames])
+    position_m = fit.position_m[frames]
     velocity, reach = _steady_velocity(fit, frames)
     if len(frames) < _TIME_BLOCKS or np.isnan(velocity).all():
         return np.zeros(cameras), False
@@ -103,6 +103,10 @@ def remaining_delays(rays: Rays, fit: Intersection) -> tuple[Floats, bool]:
     )
 
     # The positions absorb part of any delay: eliminate them from the normal equations.
+    # The fit's own covariance is widened for safety, and would absorb more than all of it.
+    with np.errstate(all="ignore"):
+        inverse = viewpoints.meet(x, y, weight * nearness**2)[1]
+    covariance = np.nan_to_num(np.moveaxis(inverse, 0, -1)[..., SYMMETRIC], posinf=0, neginf=0)
     local = np.stack([pull[0], pull[1], -pull[0] * x - pull[1] * y], axis=-1) * nearness[..., None]
     world = local.reshape(cameras, -1, 3) @ viewpoints.rotation
     absorbed = (covariance.reshape(-1, 3, 3) @ world.transpose(1, 2, 0)).transpose(2, 0, 1)
