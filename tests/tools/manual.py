@@ -49,7 +49,8 @@ def follow(page, folder, run):
 
 
 def _follow_lines(text, folder, run):
-    lines = [shlex.split(line, comments=True) for line in text.replace("&&", "\n").splitlines()]
+    text = text.replace("\\\n", "").replace("&&", "\n")
+    lines = [shlex.split(line, comments=True) for line in text.splitlines()]
     if tuple(map(" ".join, lines)) == CHAIN:  # the demo has run these
         return len(lines)
     for words in lines:
