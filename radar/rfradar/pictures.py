@@ -114,7 +114,7 @@ def video(
     rate = Fraction(1 / period_s).limit_denominator(1000)
     with replacing(path) as partial, partial.open("wb") as file, av.open(file, "w", "mp4") as movie:
         stream = movie.add_stream("libx264", rate=rate, options={"preset": "superfast"})
-        stream.height, stream.width = canvas.shape[:2]
+        stream.codec_context.height, stream.codec_context.width = canvas.shape[:2]
 
         def add(number: int, time_s: float, level_db: Floats) -> None:
             shade = ((level_db[::-1] - low_db) * (255 / (high_db - low_db))).clip(0, 255)

@@ -66,8 +66,8 @@ def _film(path: Path, size: tuple[int, int], rng: np.random.Generator) -> None:
         rate = str(max(2 * size[0] * size[1], 100_000))
         options = {"preset": "ultrafast", "tune": "zerolatency", "maxrate": rate, "bufsize": rate}
         stream = container.add_stream("libx264", 10, options)
-        stream.width, stream.height = size
-        stream.gop_size, stream.bit_rate = 10, int(rate)
+        stream.codec_context.width, stream.codec_context.height = size
+        stream.codec_context.gop_size, stream.codec_context.bit_rate = 10, int(rate)
         for _ in range(20):
             image = rng.integers(100, 140, (size[1] * 3 // 2, size[0]), np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="yuv420p")))

@@ -14,7 +14,7 @@ SHOWN_GAPS = 40  # of one stream, after a take
 
 VERDICTS = {
     "clean": "clean",
-    "usable": "usable, but not clean: see above",
+    "usable": "usable; what is listed above is no reason to repeat it",
     "damaged": "DAMAGED; what was recorded is kept",
     "not fetched": "on the nodes. Bring it here with: rfcapture fetch",
 }

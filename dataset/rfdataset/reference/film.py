@@ -52,7 +52,7 @@ def film(path: Path, grid: Grid, start_ns: int) -> Iterator[Callable[[int, Float
     with replacing(path) as partial, partial.open("wb") as file, av.open(file, "w", "mp4") as movie:
         rate = 10**9 // SAMPLE_PERIOD_NS
         stream = movie.add_stream("libx264", rate=rate, options={"preset": "superfast"})
-        stream.height, stream.width = SIDE, 3 * SIDE
+        stream.codec_context.height, stream.codec_context.width = SIDE, 3 * SIDE
 
         def add(time_ns: int, pose_m: Floats, heatmap_db: Floats) -> None:
             picture = _picture(grid, (time_ns - start_ns) / 1e9, pose_m, heatmap_db)

@@ -76,7 +76,7 @@ class Recording:
         ):
             capture = rfradar.open_capture(*files, **reading)
             radars[str(number)] = Radar(capture, RadarFrames.of(capture), number in upside_down)
-            notes += capture.notes
+            notes += [f"{files[0]}: {note}" for note in capture.notes]
         if len(paths) > 1:
             notes.append("Raw files share no clock, so their first frames count as simultaneous.")
         return cls(", ".join(path.name for path in paths), radars, notes, named=False)

@@ -16,7 +16,7 @@ from rfcore.errors import InputError
 def write_video(path, times_ms, b_frames=0, rotation=0):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", options={"bf": str(b_frames), "g": "5"})
-        stream.width, stream.height = 64, 48
+        stream.codec_context.width, stream.codec_context.height = 64, 48
         stream.time_base = stream.codec_context.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)

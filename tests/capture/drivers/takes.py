@@ -36,9 +36,9 @@ def film(path, frames=50, codec="libx264", fps=FPS, size=SIZE, options=None):
     with av.open(str(path), "w") as container:
         options = options or (x264 if codec == "libx264" else {})
         stream = container.add_stream(codec, rate=fps, options=options)
-        stream.width, stream.height = size
-        stream.gop_size = 5
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.width, stream.codec_context.height = size
+        stream.codec_context.gop_size = 5
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for k in range(frames):
             image = np.full((size[1], size[0], 3), 20 + 4 * k, np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))

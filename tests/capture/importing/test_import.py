@@ -174,7 +174,7 @@ def test_one_recording_cannot_become_two_takes(study, files, bring):
         ("{0}/radar", "horizontal="),
         ("horizontal={0}/radar", "--config"),
         ("horizontl={0}/radar", "Did you mean 'horizontal'"),
-        (f"horizontal={{0}}/radar --config {rfradar.PROFILES_DIR}/cascade-77.toml", "does not fit"),
+        ("horizontal={0}/radar --config {1}/cascade-77.toml", "does not fit"),
         ("{0}/cam00.mkv CAM00={0}/cam00.mkv", "both cam00"),
         ("{0}/cam00.mkv --timestamps {0}/short.csv", "2 rows for cam00, which has 3"),
         ("{0}/cam00.mkv --timestamps {0}/rounded.csv", "line 3"),
@@ -193,7 +193,7 @@ def test_bad_input_is_explained_and_writes_nothing(study, files, bring, argument
     table(files / "short.csv", "time_s", [0, 0.04])
     table(files / "rounded.csv", "time_ns", ["1.75E+18"] * 3)
     table(files / "ticks.csv", "timestamp", [0, 3600, 7200])  # of a 90 kHz clock
-    words = [word.format(files) for word in arguments.split()]
+    words = [word.format(files, rfradar.PROFILES_DIR) for word in arguments.split()]
     assert message in bring("--scene", "a", *words, exit_code=2)
     assert not study.recordings_dir.exists()
 

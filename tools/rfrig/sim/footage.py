@@ -42,8 +42,8 @@ def write_video(path: Path, frames: Iterable[Image], size: tuple[int, int], fps:
     cv2.setNumThreads(1)  # on images this small its threads cost more than they save
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", rate=round(fps), options=_X264)
-        stream.width, stream.height = size
-        stream.gop_size = 2 * round(fps)
+        stream.codec_context.width, stream.codec_context.height = size
+        stream.codec_context.gop_size = 2 * round(fps)
         for image in frames:
             planes = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")))
