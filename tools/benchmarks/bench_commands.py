@@ -12,7 +12,7 @@ _RAW = f"{_TAKE}/streams/horizontal/capture --config cascade-light-77.toml"
 LINES = (
     "rfcapture list --verify",
     "rfcalib cameras",
-    "rfdataset report room1/0002",  # labels that take and places the radars
+    "rfdataset report room1/0002",  # labels it, and looks for a walk to place the radars by
     "rfcalib poses",
     "rfcalib radars",
     "rfdataset build --split 50/50",

@@ -34,6 +34,9 @@ class Windows:
     axes: Tensor  # [sample, window axis, xyz]
     mirrored: Tensor  # [sample, 1, 1]
 
+    def __getitem__(self, samples: slice) -> "Windows":
+        return Windows(*(values[samples] for values in vars(self).values()))
+
     def to_room(self, pose_m: Tensor) -> Tensor:
         """Poses [sample, keypoint, xyz] from the windows' frames to the radar frame."""
         return self._sided(self.origin_m + (pose_m[..., None] * self.axes[:, None]).sum(dim=2))
@@ -79,9 +82,9 @@ class Cropper(nn.Module):
     def forward(self, heatmaps: Tensor) -> Windows:
         """One window through all frames of [sample, radar, frame, depth, across]."""
         found_m = self.locate(heatmaps)
-        return self._cut(heatmaps, found_m, found_m.new_zeros(5, len(found_m), 1), mirror=False)
+        return self._cut(heatmaps, found_m, found_m.new_zeros(5, len(found_m), 1))
 
-    def follow(self, heatmaps: Tensor, *, shaken: bool = False, mirror: bool = False) -> Windows:
+    def follow(self, heatmaps: Tensor, *, shaken: bool = False) -> Windows:
         """A window [sample x step] for each step of a sample's context, all shaken alike."""
         count, steps = len(heatmaps), heatmaps.shape[2] // LAGS
         heatmaps = heatmaps.unflatten(2, (steps, LAGS)).transpose(1, 2).flatten(0, 1)
@@ -90,12 +93,21 @@ class Cropper(nn.Module):
         track_m = _by_threes(_by_threes(track_m).sort(dim=3).values[..., 1]).mean(dim=3)
         chance = track_m.new_zeros(5, count, 1)
         chance = (chance.uniform_(-1, 1) if shaken else chance).repeat_interleave(steps, dim=1)
-        return self._cut(heatmaps, track_m.mT.flatten(0, 1), chance, mirror)
+        return self._cut(heatmaps, track_m.mT.flatten(0, 1), chance)
 
-    def _cut(self, heatmaps: Tensor, found_m: Tensor, chance: Tensor, mirror: bool) -> Windows:
+    def mirrored(self, windows: Windows) -> Windows:
+        """Sideways the other way, which an upright radar cannot tell."""
+        levels = [
+            own.flip(-1) if column == SIDEWAYS else own
+            for own, column in zip(windows.levels.unbind(1), self.columns, strict=True)
+        ]
+        axes = windows.axes * windows.axes.new_tensor([[-1], [1], [1]])
+        return Windows(torch.stack(levels, dim=1), windows.origin_m, axes, ~windows.mirrored)
+
+    def _cut(self, heatmaps: Tensor, found_m: Tensor, chance: Tensor) -> Windows:
         new, shape = found_m.new_tensor, self.shape
         x, y, growth, lift, side = chance
-        mirrored = (side < 0) ^ mirror
+        mirrored = side < 0
         away = nn.functional.normalize(found_m, dim=1)
         sideways = away[:, [1, 0, 2]] * new([1, -1, 0]) * (1 - 2 * mirrored.float())
         axes = torch.stack([sideways, away, new([0, 0, 1]).expand_as(away)], dim=1)

@@ -31,7 +31,7 @@ from rfdataset.reference.waveforms import Waveform, check_waveforms
 # A model goes to the strongest cell of a whole map. In noise alone that lies 12 dB over the median,
 # and 15 dB once in about 100,000 maps.
 SOMEONE_DB = 15.0
-_AT_ONCE = 16
+_AT_ONCE = 8
 
 
 @dataclass(frozen=True)

@@ -96,13 +96,13 @@ class RFPoseZoom(PoseModel):
 
     def forward(self, heatmaps: Tensor) -> Tensor:
         """The mean of what the windows and their mirror images show."""
-        plain_m, mirrored_m = (
-            self._poses(self.cropper.follow(heatmaps, mirror=mirror)) for mirror in (False, True)
-        )
-        return (plain_m + mirrored_m)[self.steps // 2 :: self.steps] / 2
+        windows, middles = self.cropper.follow(heatmaps), slice(self.steps // 2, None, self.steps)
+        sides = windows, self.cropper.mirrored(windows)
+        plain_m, mirrored_m = (self._poses(side, middles) for side in sides)
+        return (plain_m + mirrored_m) / 2
 
-    def _poses(self, windows: Windows) -> Tensor:
-        """[sample x step, keypoint, xyz]"""
+    def _poses(self, windows: Windows, wanted: slice = slice(None)) -> Tensor:
+        """The `wanted` of [sample x step, keypoint, xyz]."""
         planes: list[Plane] = list(self.planes)  # type: ignore[arg-type]
         fines = []
         for plane, levels in zip(planes, windows.levels.unbind(1), strict=True):
@@ -110,16 +110,16 @@ class RFPoseZoom(PoseModel):
             fines.append(plane.fine(stacked.contiguous(memory_format=torch.channels_last)))
         seen = [plane.summary(fine) for plane, fine in zip(planes, fines, strict=True)]
         features = (sum(seen) + self.path(self._path(windows))).unflatten(0, (-1, self.steps))
-        body = self.body(features).flatten(0, 1)
+        body = self.body(features).flatten(0, 1)[wanted]
         with torch.autocast(body.device.type, enabled=False):
             guess_m = self.guess(body.float()).unflatten(1, (_K, 3))
         from_middle_m, pose_m = guess_m - guess_m.new_tensor(MIDDLE_M), guess_m.clone()
         columns = self.cropper.columns
         for plane, fine, column in zip(planes, fines, columns, strict=True):
-            offsets_m = plane.offsets_m(fine, body, from_middle_m[..., [AWAY, column]])
+            offsets_m = plane.offsets_m(fine[wanted], body, from_middle_m[..., [AWAY, column]])
             pose_m[..., AWAY] += offsets_m[..., 0] / len(columns)
             pose_m[..., column] += offsets_m[..., 1] / columns.count(column)
-        return windows.to_room(pose_m)
+        return windows[wanted].to_room(pose_m)
 
     def _path(self, windows: Windows) -> Tensor:
         """What a window hides: its own velocity, and its distance, with which echoes widen."""

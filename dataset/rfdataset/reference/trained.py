@@ -22,7 +22,7 @@ from rfdataset.reference.pose_model import PoseModel
 from rfdataset.reference.runs import MODEL, Config, load_finished, save_tensors
 from rfdataset.reference.waveforms import Waveform, Waveforms
 
-_AT_ONCE = 32
+_AT_ONCE = 8  # more fall out of a CPU's cache
 
 
 def build_model(config: Config, machine: Machine) -> PoseModel:

@@ -34,7 +34,9 @@ def reflector(x, y, z):
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.floats(-2, 2), st.floats(2, 5), st.floats(0.7, 1.3), st.booleans())
 def test_a_reflector_shows_in_both_windows_where_its_label_does(x, y, z, mirror):
-    windows = Cropper(shape()).follow(reflector(x, y, z), mirror=mirror)
+    cropper = Cropper(shape())
+    windows = cropper.follow(reflector(x, y, z))
+    windows = cropper.mirrored(windows) if mirror else windows
     sideways, away, up = windows.from_room(torch.tensor([x, y, z]).expand(1, 14, 3))[0, 0]
     weights = windows.levels[0, :, 0].expm1()
     weights /= weights.sum(dim=(1, 2), keepdim=True)
