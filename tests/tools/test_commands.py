@@ -68,6 +68,12 @@ def test_without_a_calibration_a_command_asks_for_a_board_take(run, tmp_path, li
     assert "--board" in refusal(run, line, tmp_path)
 
 
+def test_a_board_take_cannot_be_labelled(run, tmp_path):
+    study = rfcapture.create_study(tmp_path, simulated=True, cameras=2)
+    write_take(study, "lab1", Script(study.rig, 1, board=True))
+    assert "lab1/0001 is a board take" in refusal(run, "rfcalib poses --take lab1/1", tmp_path)
+
+
 def test_help_needs_no_heavy_library():
     probe = "import sys, rfrig.cli; print({'numpy', 'pydantic', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "set()"

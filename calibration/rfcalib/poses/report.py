@@ -47,6 +47,8 @@ def label_study(
     takes = [study.take(name) for name in take_ids] or [
         take for take in catalog.takes if take.cameras or poses_path(study, take).exists()
     ]
+    if boards := [take.id for take in takes if take_ids and take.is_board]:
+        raise InputError(f"{boards[0]} is a board take, with nobody to label. Name another.")
     if not (takes := [take for take in takes if not take.is_board]):
         advice = "There is no take of a person on video. Run `rfcapture record --scene NAME` first."
         raise InputError("\n".join([advice, *catalog.notes]))
