@@ -12,8 +12,8 @@ _RAW = f"{_TAKE}/streams/horizontal/capture --config cascade-light-77.toml"
 LINES = (
     "rfcapture list --verify",
     "rfcalib cameras",
-    "rfdataset report room1/0002",  # labels it, and looks for a walk to place the radars by
-    "rfcalib poses",
+    "rfcalib poses --take room1/0003",
+    "rfdataset report room1/0002",  # labels it and places the radars
     "rfcalib radars",
     "rfdataset build --split 50/50",
     "rfdataset build",
