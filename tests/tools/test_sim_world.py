@@ -132,3 +132,11 @@ def test_a_tape_measure_is_a_centimetre_and_half_a_degree_off():
     assert np.linalg.norm(true.translation_m - [0, -3.6, 1.05]) == pytest.approx(0.01)
     assert np.degrees(np.arccos(true.rotation[0, 0])) == pytest.approx(0.5)
     assert np.linalg.det(true.rotation) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_corridor_is_walked_from_end_to_end_and_never_left(seed):
+    ends_m = np.array([[0.0, 1.0], [0.0, 7.0]])
+    x, y = paths.to_and_fro(30, 1.0, np.random.default_rng(seed), ends_m).T
+    assert np.abs(x).max() < 1.2  # the width of a turn
+    assert (y.min(), y.max()) == pytest.approx((1.0, 7.0), abs=0.6)

@@ -46,7 +46,7 @@ def test_a_take_gives_the_poses_that_its_dataset_gives(study, run):
     seen = np.isfinite(found["pose_m"]).all(axis=(1, 2))
     assert seen.mean() > 0.9
     np.testing.assert_allclose(found["pose_m"][seen], expected_m[seen], atol=1e-4)
-    assert np.nanmean(np.linalg.norm(found["pose_m"] - samples.pose_m, axis=-1)) < 0.3
+    assert np.nanmean(np.linalg.norm(found["pose_m"] - samples.pose_m, axis=-1)) < 0.25
     with av.open(str(study.root / "predicted.mp4")) as movie:
         assert sum(1 for _ in movie.decode(video=0)) == len(samples)
 
