@@ -60,10 +60,10 @@ def branches(model: str, small: bool) -> dict[str, Branch]:
     return {view: (_SMALL if small else _FULL)[view] for view in ACTIVITY_MODELS[model]}
 
 
-def _half(cells: Tensor, axis: int, place: float) -> Tensor:
-    """Half of an axis: the first half at `place` 0, the last at 1."""
-    length = cells.shape[axis] // 2
-    return cells.narrow(axis, round(place * length), length)
+def _half(cells: Tensor, place: float) -> Tensor:
+    """Half the time of [sample, time, ...]: the first half at `place` 0, the last at 1."""
+    length = cells.shape[1] // 2
+    return cells.narrow(1, round(place * length), length)
 
 
 class Classifier(nn.Module):
@@ -86,7 +86,7 @@ class Classifier(nn.Module):
             return self._logits(views)
         # It has learnt from halves of cubes, so it judges by halves.
         halves = (
-            {v: _half(views[v], 1, at) if AXES[v][0] == "time" else views[v] for v in self.branches}
+            {v: _half(views[v], at) if AXES[v][0] == "time" else views[v] for v in self.branches}
             for at in (0, 0.25, 0.5, 0.75, 1)
         )
         return torch.stack([self._logits(part) for part in halves]).mean(dim=0)
