@@ -9,9 +9,9 @@ from rfcore.arrays import Bools, Complexes, Ints
 from rfcore.errors import InputError
 from rfcore.files import replacing
 from rfradar.antennas import SPEED_OF_LIGHT_M_PER_S
+from rfradar.dsp.windows import hann
 from rfradar.matfile import read_fields
 from rfradar.profile import Profile
-from rfradar.windows import hann
 
 PADDING = 5  # the range transform is zero-padded to this many times the samples
 _MAX_SPREAD_BINS = 5  # padded bins from the median; a peak further off is another object

@@ -12,11 +12,17 @@ import rfdataset
 import rfradar
 from rfcore.errors import InputError
 from rfdataset import Grid, SplitRules
-from rfdataset.assembly import assembling
-from rfdataset.preprocessing import RadarFrames, pair_frames, sample_heatmaps
-from rfdataset.samples import TakeSamples, frame_arrays, new_record, pairing_arrays, unknown_labels
-from rfdataset.split_plan import SplitPlan
-from rfdataset.workers import Workers
+from rfdataset.products.preprocessing import RadarFrames, pair_frames, sample_heatmaps
+from rfdataset.splits.plan import SplitPlan
+from rfdataset.writing.assembly import assembling
+from rfdataset.writing.samples import (
+    TakeSamples,
+    frame_arrays,
+    new_record,
+    pairing_arrays,
+    unknown_labels,
+)
+from rfdataset.writing.workers import Workers
 from tests.dataset.studies import ORIGIN_NS, peak_m, point_frame, point_take
 
 

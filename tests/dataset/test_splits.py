@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from rfcore.errors import InputError
 from rfdataset import SplitRules
-from rfdataset.samples import TakeSamples, new_record
-from rfdataset.split_plan import SplitPlan, parse_ratio
-from rfdataset.splits import split_takes
+from rfdataset.splits.assignment import split_takes
+from rfdataset.splits.plan import SplitPlan, parse_ratio
+from rfdataset.writing.samples import TakeSamples, new_record
 
 
 def take(number, count=590, subject=None, scene="lab", activity=None, **fields):

@@ -11,7 +11,7 @@ import zarr
 import rfdataset
 from rfcore.errors import InputError
 from rfcore.skeleton import KEYPOINTS
-from rfdataset import chunks, staging
+from rfdataset.storage import chunks, staging
 from tests.dataset.studies import SMALL, array_take, contents
 
 TAKE = array_take(300, activity="walk")

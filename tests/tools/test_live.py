@@ -13,9 +13,9 @@ import pytest
 import rfradar
 from rfcapture import TakeRequest, create_study, record_take
 from rfcore.errors import InputError
-from rfrig.live import page as live
-from rfrig.live.painting import LAST_TAKE, Painter
-from rfrig.live.server import serving
+from rfrig.web.live import page as live
+from rfrig.web.live.painting import LAST_TAKE, Painter
+from rfrig.web.live.server import serving
 from rfrig.wiring import replaying
 from tests.capture.rigs import thread_rig, wait_until
 from tests.dataset.studies import point_frame, point_take

@@ -12,9 +12,9 @@ from PIL import Image
 
 import rfcapture
 import rfdataset
-from rfrig import pages, pictures
 from rfrig.report import scrubber
 from rfrig.sim.bulk import Plan, simulate
+from rfrig.web import pages, pictures
 from tests.dataset.studies import RADARS, SMALL, array_take, contents
 from tests.tools.browser import MARKUP, chromium
 from tools.benchmarks.bench_pages import DRIFT, logged_take

@@ -73,8 +73,8 @@ def real_videos(scratch: Path) -> Iterator[Figure]:
     import numpy as np
 
     from rfcalib import CameraCalibration, folder_sources, load_cameras
-    from rfcalib.cameras.board import load_caliscope_board
-    from rfcalib.cameras.sightings import find_board
+    from rfcalib.cameras.boards.board import load_caliscope_board
+    from rfcalib.cameras.boards.sightings import find_board
     from tests.calibration.cameras.scenes import intersect
 
     folder = DATA / "cameras/caliscope/post_optimization"

@@ -156,7 +156,7 @@ def paper_scale(scratch: Path) -> Iterator[Figure]:
     import numpy as np
 
     import rfdataset
-    from rfdataset import chunks
+    from rfdataset.storage import chunks
     from tests.dataset.studies import RADARS
 
     chunks.SHARD_BYTES //= 100

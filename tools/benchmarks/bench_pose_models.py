@@ -36,9 +36,9 @@ def speed(scratch: Path) -> Iterator[Figure]:
     import rfdataset
     from rfcapture import create_study
     from rfdataset import reference
-    from rfdataset.reference.devices import choose_machine
-    from rfdataset.reference.recordings import Recording
-    from rfdataset.reference.trained import build_model
+    from rfdataset.reference.engine.devices import choose_machine
+    from rfdataset.reference.pose.stored import build_model
+    from rfdataset.reference.predicting.recording import Recording
     from rfrig.sim.bulk import Plan, simulate
 
     study = create_study(scratch / "study", simulated=True, profile="one-loop")

@@ -16,7 +16,7 @@ POSE2SIM = DATA / "cameras" / "pose2sim"
 def _even_ring() -> list[Any]:
     """13 cameras of focal length 900 px, each 4 m from the middle of the walk."""
     from rfcore.rigid import Rigid
-    from tests.poses.scenes import ring
+    from tests.calibration.poses.scenes import ring
 
     cameras, middle_m = [], np.array([0, 0, 0.8])
     for camera in ring():
@@ -43,8 +43,8 @@ def _coverage(work: str, error_mm: Any, radius_m: Any) -> Iterator[Figure]:
 @benchmark
 def triangulation(scratch: Path) -> Iterator[Figure]:
     import rfcalib
-    from rfcalib.poses.anipose_solver import camera_group
-    from tests.poses.scenes import error_mm, observe, walker
+    from rfcalib.poses.triangulate.anipose_solver import camera_group
+    from tests.calibration.poses.scenes import error_mm, observe, walker
 
     cameras, motion, time_s = _even_ring(), walker(300).motion, 0.5 + np.arange(3000) / 10
     group, true_m = camera_group(cameras), motion.at(time_s)
@@ -86,9 +86,14 @@ def triangulation(scratch: Path) -> Iterator[Figure]:
 @benchmark
 def openpose(scratch: Path) -> Iterator[Figure]:
     import rfcalib
+    from rfcalib.poses.data.openpose import read_openpose
     from rfcalib.poses.folder import folder_footage
-    from rfcalib.poses.openpose import read_openpose
-    from tests.poses.scenes import left_out_errors, limb_deviation_mm, rank_correlation, read_trc
+    from tests.calibration.poses.scenes import (
+        left_out_errors,
+        limb_deviation_mm,
+        rank_correlation,
+        read_trc,
+    )
 
     folder, cameras = POSE2SIM / "single", rfcalib.load_cameras(POSE2SIM / "Calib_qualisys.toml")
 
@@ -121,9 +126,9 @@ def _mediapipe_and_anipose(footage: Any) -> Callable[[float], Any]:
 
     The returned function does the last two for a visibility threshold: [frame, keypoint, xyz].
     """
-    from rfcalib.poses.anipose_solver import at_frames, camera_group
-    from rfcalib.poses.mediapipe_detector import detect_with_mediapipe
-    from rfcalib.poses.weights import load_weights
+    from rfcalib.poses.detect.mediapipe_detector import detect_with_mediapipe
+    from rfcalib.poses.detect.weights import load_weights
+    from rfcalib.poses.triangulate.anipose_solver import at_frames, camera_group
 
     found, shape = detect_with_mediapipe(footage, load_weights(), 1), footage.frame_at.shape
     exposure = footage.seconds(found) / footage.period_s
@@ -166,9 +171,16 @@ def _postures(seconds: float) -> dict[str, Any]:
 @benchmark
 def video(scratch: Path) -> Iterator[Figure]:
     from rfcalib import PoseSettings
-    from rfcalib.poses.labelling import label_video
+    from rfcalib.poses.pipeline import label_video
     from rfrig.sim.people import Body, Person
-    from tests.poses.scenes import error_mm, filmed, footage_of, ring, true_poses, walker
+    from tests.calibration.poses.scenes import (
+        error_mm,
+        filmed,
+        footage_of,
+        ring,
+        true_poses,
+        walker,
+    )
 
     persons = {name: Person(Body(), motion.centred()) for name, motion in _postures(5).items()}
     # The walk comes last, so that both sides are timed with their libraries loaded.
@@ -202,9 +214,9 @@ def video(scratch: Path) -> Iterator[Figure]:
 @benchmark
 def crossing(scratch: Path, seconds: float = 60) -> Iterator[Figure]:
     from rfcalib import PoseSettings
-    from rfcalib.poses.labelling import label_video
-    from rfcalib.poses.tracking import centre_m
-    from tests.poses import scenes
+    from rfcalib.poses.people.tracking import centre_m
+    from rfcalib.poses.pipeline import label_video
+    from tests.calibration.poses import scenes
 
     persons = scenes.crossing_walkers(seconds, seed=5)
     footage = scenes.filmed(scenes.footage_of(scenes.ring(), seconds), persons, scratch / "video")

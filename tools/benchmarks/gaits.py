@@ -15,8 +15,8 @@ from rfcapture import Study, create_study
 from rfcore.arrays import Floats, Ints
 from rfcore.files import write_text
 from rfcore.skeleton import L_HIP, R_HIP
-from rfdataset.layout import CUBE_FRAMES
 from rfdataset.reference.activity.cubes import cube_layout, usable_cubes
+from rfdataset.storage.layout import CUBE_FRAMES
 from rfrig.sim.bulk import Plan, simulate
 from rfrig.sim.truth import Truth
 

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 import rfradar
 from rfcalib.radars.echoes import Echoes, find_echoes
-from rfcalib.radars.labels import Labels
 from rfcalib.radars.placement import RadarPlacement
+from rfcalib.radars.track import Labels
 from rfcore.arrays import Floats, Ints
 from rfcore.skeleton import L_HIP, R_HIP
 from rfrig.sim import gait, paths

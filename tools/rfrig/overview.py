@@ -15,8 +15,8 @@ from rfcore import skeleton
 from rfcore.arrays import Floats
 from rfcore.files import replacing
 from rfdataset import Dataset, Grid
-from rfdataset.layout import heatmap_path
-from rfrig.pictures import SPAN_DB, moving_plane_db
+from rfdataset.storage.layout import heatmap_path
+from rfrig.web.pictures import SPAN_DB, moving_plane_db
 
 Record = Mapping[str, Any]
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import tomli_w
 
-from rfcalib.cameras.board import METRES_PER
+from rfcalib.cameras.boards.board import METRES_PER
 from rfcalib.cameras.camera import Camera, natural_order
 from rfcore.arrays import Floats
 from rfcore.errors import InputError

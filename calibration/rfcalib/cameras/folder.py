@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rfcalib.cameras.board import DESCRIBE_IT, Board, load_caliscope_board
+from rfcalib.cameras.boards.board import DESCRIBE_IT, Board, load_caliscope_board
+from rfcalib.cameras.boards.sightings import find_board
 from rfcalib.cameras.calibrate import calibrate_lenses, calibrate_rig, update_rig
 from rfcalib.cameras.calibration import CameraCalibration
 from rfcalib.cameras.camera import Camera, camera_key
 from rfcalib.cameras.files import load_cameras
-from rfcalib.cameras.sightings import find_board
-from rfcalib.sources import folder_sources, pairing_note
+from rfcalib.footage.sources import folder_sources, pairing_note
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 

@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 
 from rfcalib.cameras.camera import Camera
-from rfcalib.cameras.trajectory import cross_matrices, rotation_matrices
+from rfcalib.cameras.solver.trajectory import cross_matrices, rotation_matrices
 from rfcore.arrays import Floats
 from rfcore.errors import InputError
 from rfcore.rigid import Rigid
 
 if TYPE_CHECKING:
-    from rfcalib.cameras.solve import Solution
+    from rfcalib.cameras.solver.solve import Solution
 
 _SUSPECT_RAD = 0.01  # a camera that sees the board this far from where it should has moved
 _MOVED_RAD = 0.001  # after all unmoved cameras have placed the board together

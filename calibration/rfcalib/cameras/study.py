@@ -13,12 +13,12 @@ import numpy as np
 from filelock import FileLock
 
 from rfcalib.cameras import history
-from rfcalib.cameras.board import Board
+from rfcalib.cameras.boards.board import Board
+from rfcalib.cameras.boards.sightings import Sightings, find_board
 from rfcalib.cameras.calibration import CameraCalibration
 from rfcalib.cameras.files import load_cameras
 from rfcalib.cameras.history import Basis, Step
-from rfcalib.cameras.sightings import Sightings, find_board
-from rfcalib.sources import take_sources
+from rfcalib.footage.sources import take_sources
 from rfcapture import Study, Take
 from rfcapture.names import same_name
 from rfcore.errors import InputError

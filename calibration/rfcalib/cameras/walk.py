@@ -9,13 +9,13 @@ import numpy as np
 from rfcalib.cameras.calibration import CameraCalibration
 from rfcalib.cameras.camera import Camera
 from rfcalib.cameras.relocation import relocate_camera
-from rfcalib.poses.blazepose import BlazePose, Crop
-from rfcalib.poses.footage import Footage
-from rfcalib.poses.labelling import label_video
-from rfcalib.poses.settings import PoseSettings
+from rfcalib.footage.sources import Source, take_sources
+from rfcalib.footage.ticks import Footage
+from rfcalib.poses.data.settings import PoseSettings
+from rfcalib.poses.detect.blazepose import BlazePose, Crop
+from rfcalib.poses.detect.weights import load_weights
+from rfcalib.poses.pipeline import label_video
 from rfcalib.poses.takes import PERIOD_NS
-from rfcalib.poses.weights import load_weights
-from rfcalib.sources import Source, take_sources
 from rfcapture import Take
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError, suggestion

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from rfcalib.cameras.camera import Camera, match_cameras
-from rfcalib.poses.footage import Footage
-from rfcalib.poses.labelling import cache_beside, label_detections, label_video
-from rfcalib.poses.labels import Poses
-from rfcalib.poses.openpose import read_openpose
-from rfcalib.poses.settings import METHOD, PoseSettings
-from rfcalib.poses.trc import write_trc
-from rfcalib.sources import NUMBERED_FPS, Source, folder_sources, pairing_note
+from rfcalib.footage.sources import NUMBERED_FPS, Source, folder_sources, pairing_note
+from rfcalib.footage.ticks import Footage
+from rfcalib.poses.data.openpose import read_openpose
+from rfcalib.poses.data.poses import Poses
+from rfcalib.poses.data.settings import METHOD, PoseSettings
+from rfcalib.poses.data.trc import write_trc
+from rfcalib.poses.pipeline import cache_beside, label_detections, label_video
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 from rfsync import gap_after

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rfcalib.poses.labels import Poses
+from rfcalib.poses.data.poses import Poses
 from rfcalib.poses.takes import ensure_poses, has_fresh_poses, poses_path, stored_settings
 from rfcore.errors import InputError
 

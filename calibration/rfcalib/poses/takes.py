@@ -11,13 +11,13 @@ import numpy as np
 from filelock import FileLock
 
 import rfcalib
-from rfcalib.poses.labels import SIMULATOR_TRUTH, DamagedFileError, Poses, read_header
-from rfcalib.poses.settings import METHOD, PoseSettings
+from rfcalib.poses.data.poses import SIMULATOR_TRUTH, DamagedFileError, Poses, read_header
+from rfcalib.poses.data.settings import METHOD, PoseSettings
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 
 if TYPE_CHECKING:
-    from rfcalib.poses.people import Area
+    from rfcalib.poses.people.subjects import Area
     from rfcapture import Study, Take
 
 PERIOD_NS = 100_000_000
@@ -92,8 +92,8 @@ def _label(
     settings: PoseSettings,
     models: Path | None,
 ) -> Poses:
-    from rfcalib.poses.footage import Footage
-    from rfcalib.poses.labelling import cache_beside, label_video
+    from rfcalib.footage.ticks import Footage
+    from rfcalib.poses.pipeline import cache_beside, label_video
 
     calibrated = {camera.name: camera for camera in cameras}
     sources = [source for source in rfcalib.take_sources(take) if source.name in calibrated]

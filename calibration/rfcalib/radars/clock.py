@@ -3,9 +3,9 @@
 import numpy as np
 
 from rfcalib.radars.echoes import Echoes
-from rfcalib.radars.labels import Labels
 from rfcalib.radars.model import Prediction, Spots
 from rfcalib.radars.refine import Fit, Prior, outdoes, refine
+from rfcalib.radars.track import Labels
 from rfcore.arrays import Bools, Floats
 from rfcore.errors import InputError
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 import rfradar
-from rfcalib.radars.labels import Labels
+from rfcalib.radars.track import Labels
 from rfcore.arrays import Floats, Ints
 
 POINTS = 32

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from filelock import FileLock
 
-from rfcalib.poses.labels import Poses
+from rfcalib.poses.data.poses import Poses
 from rfcalib.poses.takes import ensure_poses, poses_fingerprint, poses_path
 from rfcalib.radars.clock import UndeterminedError
 from rfcalib.radars.echoes import Echoes, find_echoes
-from rfcalib.radars.labels import Labels
 from rfcalib.radars.placement import RadarPlacement
 from rfcalib.radars.solve import CHECK_FRAMES, FIT_FRAMES, Located, check_radar, place_radar
+from rfcalib.radars.track import Labels
 from rfcore.errors import InputError
 from rfcore.files import check_version, fingerprint, write_json
 from rfcore.text import read_json

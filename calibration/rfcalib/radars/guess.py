@@ -5,9 +5,9 @@ from scipy.optimize import least_squares
 
 from rfcalib.radars.clock import MAX_SHIFT_S, SHIFTS_S, UndeterminedError, choose_shift, overlapping
 from rfcalib.radars.echoes import Echoes
-from rfcalib.radars.labels import Labels
 from rfcalib.radars.model import AT, MOUNTING, PRIOR_MEAN, PRIOR_SPREAD
 from rfcalib.radars.refine import Prior
+from rfcalib.radars.track import Labels
 from rfcore.arrays import Floats
 
 _SCAN_FRAMES = 200

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfcalib.radars.echoes import Echoes
-from rfcalib.radars.labels import Labels
 from rfcalib.radars.model import AT, CLOCK, MOUNTING, PRIOR_MEAN, PRIOR_SPREAD, Prediction
 from rfcalib.radars.placement import RadarPlacement
+from rfcalib.radars.track import Labels
 from rfcore.arrays import Floats
 
 _LOOKS_PER_FRAME = 4.0  # independent speckles on a body, which weighs frames against priors

@@ -10,10 +10,10 @@ import numpy as np
 from rfcalib.radars.clock import CLOCK_SPREAD_S, MAX_SHIFT_S, UndeterminedError, fit_clock
 from rfcalib.radars.echoes import Echoes
 from rfcalib.radars.guess import RivalPlacesError, guesses
-from rfcalib.radars.labels import Labels
 from rfcalib.radars.model import AT, Prediction
 from rfcalib.radars.placement import RadarPlacement
 from rfcalib.radars.refine import Fit, Prior, outdoes, refine
+from rfcalib.radars.track import Labels
 
 FIT_FRAMES, CHECK_FRAMES = 600, 120
 

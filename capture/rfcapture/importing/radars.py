@@ -9,9 +9,9 @@ import rfradar
 import rfsync
 from rfcapture.devices import RadarConfig
 from rfcapture.importing.found import Copy, Found
-from rfradar.bytestream import part_files
-from rfradar.capture import find_config, find_data
-from rfradar.cascade import data_files
+from rfradar.raw.bytestream import part_files
+from rfradar.raw.capture import find_config, find_data
+from rfradar.raw.cascade import data_files
 
 
 @dataclass(frozen=True)

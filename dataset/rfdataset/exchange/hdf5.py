@@ -13,9 +13,9 @@ from rfcore.disk import check_room
 from rfcore.errors import InputError
 from rfcore.files import replacing
 from rfcore.progress import progress
-from rfdataset.chunks import RowFormat
-from rfdataset.layout import GUARD, axes_of
-from rfdataset.store import Store
+from rfdataset.storage.chunks import RowFormat
+from rfdataset.storage.layout import GUARD, axes_of
+from rfdataset.storage.store import Store
 
 
 def export_hdf5(dataset: str | os.PathLike[str], output: str | os.PathLike[str]) -> int:

@@ -15,11 +15,11 @@ from rfcore.disk import check_room
 from rfcore.errors import InputError
 from rfcore.progress import progress
 from rfcore.tables import write_table
-from rfdataset import reader
-from rfdataset.echoes import heatmap_points
 from rfdataset.exchange import hiber_layout as hiber
-from rfdataset.layout import LAGS, Grid, to_magnitude
-from rfdataset.staging import staging_for
+from rfdataset.products.echoes import heatmap_points
+from rfdataset.reading import dataset as reader
+from rfdataset.storage.layout import LAGS, Grid, to_magnitude
+from rfdataset.storage.staging import staging_for
 
 _SAMPLE_BYTES = 2 * (8 * LAGS * hiber.ROWS * hiber.COLUMNS + 4096)
 

@@ -14,13 +14,19 @@ from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.progress import track
 from rfcore.skeleton import KEYPOINTS
-from rfdataset.assembly import assembling
 from rfdataset.exchange import hiber_layout as hiber
-from rfdataset.layout import FLOOR_DB, LAGS, heatmap_path, to_decibels
-from rfdataset.outcome import BuildReport
-from rfdataset.samples import TakeSamples, evenly_timed, known_labels, new_record, unknown_labels
-from rfdataset.split_plan import SplitRules
-from rfdataset.workers import Workers
+from rfdataset.splits.plan import SplitRules
+from rfdataset.storage.layout import FLOOR_DB, LAGS, heatmap_path, to_decibels
+from rfdataset.writing.assembly import assembling
+from rfdataset.writing.outcome import BuildReport
+from rfdataset.writing.samples import (
+    TakeSamples,
+    evenly_timed,
+    known_labels,
+    new_record,
+    unknown_labels,
+)
+from rfdataset.writing.workers import Workers
 
 MAX_REACH_M = 2.0  # a joint farther than this from the middle of its body is a failed triangulation
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rfcore.arrays import Floats
 from rfcore.rigid import Rigid
-from rfdataset.layout import Grid
+from rfdataset.storage.layout import Grid
 
 GRID = Grid()
 ROWS, COLUMNS = GRID.shape

@@ -16,13 +16,19 @@ from rfcore.errors import InputError, import_extra, suggestion
 from rfcore.files import fingerprint, replacing
 from rfcore.tables import read_table
 from rfcore.text import name_key
-from rfdataset import preprocessing
-from rfdataset.assembly import Assembly, assembling
-from rfdataset.layout import Grid, radar_path
-from rfdataset.outcome import BuildReport
-from rfdataset.samples import TakeSamples, frame_arrays, new_record, pairing_arrays, unknown_labels
-from rfdataset.split_plan import SplitRules
-from rfdataset.workers import Workers
+from rfdataset.products import preprocessing
+from rfdataset.splits.plan import SplitRules
+from rfdataset.storage.layout import Grid, radar_path
+from rfdataset.writing.assembly import Assembly, assembling
+from rfdataset.writing.outcome import BuildReport
+from rfdataset.writing.samples import (
+    TakeSamples,
+    frame_arrays,
+    new_record,
+    pairing_arrays,
+    unknown_labels,
+)
+from rfdataset.writing.workers import Workers
 
 FRAMES = 400
 PROFILE = rfradar.Profile(

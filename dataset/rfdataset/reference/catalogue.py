@@ -5,10 +5,10 @@ from functools import partial
 
 from rfcore.errors import InputError, suggestion
 from rfdataset.reference.activity.networks import ACTIVITY_MODELS
-from rfdataset.reference.baselines import MMPose, RFPose3D
-from rfdataset.reference.pose_model import PoseModel, Shape
-from rfdataset.reference.rfpose_ot import RFPoseOT
-from rfdataset.reference.rfpose_zoom import RFPoseZoom
+from rfdataset.reference.pose.model import PoseModel, Shape
+from rfdataset.reference.pose.models.baselines import MMPose, RFPose3D
+from rfdataset.reference.pose.models.rfpose_ot import RFPoseOT
+from rfdataset.reference.pose.models.rfpose_zoom import RFPoseZoom
 
 OUR_MODEL = "rfpose-zoom"
 MODELS: dict[str, Callable[[Shape], PoseModel]] = {

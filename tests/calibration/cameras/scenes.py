@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from rfcalib import Board
-from rfcalib.cameras.sightings import Sightings
+from rfcalib.cameras.boards.sightings import Sightings
 from rfcore.rigid import Rigid
 from rfrig.sim.board import waved
 from rfrig.sim.studio import camera_ring

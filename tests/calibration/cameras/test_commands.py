@@ -9,7 +9,7 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from rfcalib import Board, load_cameras
-from rfcalib.cameras.printing import pages
+from rfcalib.cameras.boards.printing import pages
 from rfcapture import create_study
 from tests.calibration.cameras.scenes import BOARD
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rfcalib import Board
-from rfcalib.cameras.corners import corner_finder
+from rfcalib.cameras.boards.corners import corner_finder
 from tests.calibration.cameras.scenes import BOARD
 
 TEXELS = 96

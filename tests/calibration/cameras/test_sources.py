@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from rfcalib import folder_sources
-from rfcalib.cameras import sightings
-from rfcalib.sources import Source, pairing_note
+from rfcalib.cameras.boards import sightings
+from rfcalib.footage.sources import Source, pairing_note
 from rfcore.errors import InputError
 
 

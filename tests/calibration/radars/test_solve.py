@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from rfcalib import RadarPlacement
 from rfcalib.radars.clock import UndeterminedError
-from rfcalib.radars.labels import Labels
 from rfcalib.radars.solve import FIT_FRAMES, check_radar, place_radar
+from rfcalib.radars.track import Labels
 from rfrig.sim.motion import load_clip
 from tools.benchmarks.walks import simulate_walk
 

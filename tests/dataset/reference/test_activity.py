@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 import rfdataset
 import rfradar
 from rfcore.errors import InputError
-from rfdataset import arrays, reference
+from rfdataset import reference
 from rfdataset.reference.activity import augmentation, cubes, folds, networks, training
 from rfdataset.reference.activity.efficientnet import EfficientNet
+from rfdataset.sources import arrays
 from tests.dataset.reference.gaits import people, take
 
 

@@ -16,9 +16,9 @@ import torch
 import rfdataset
 from rfdataset.reference import Settings
 from rfdataset.reference.catalogue import MODELS
-from rfdataset.reference.devices import Machine
-from rfdataset.reference.planning import plan
-from rfdataset.reference.selection import single_person
+from rfdataset.reference.engine.devices import Machine
+from rfdataset.reference.pose.planning import plan
+from rfdataset.reference.pose.selection import single_person
 from tests.dataset.reference.gaits import people
 from tests.dataset.reference.walks import GRID, usual_takes, walk, write
 
@@ -136,7 +136,7 @@ def test_two_processes_under_torchrun(tmp_path, model):
 def test_no_thread_of_a_process_group_outlives_it():
     script = """
 import psutil, torch
-from rfdataset.reference.devices import Machine, joined
+from rfdataset.reference.engine.devices import Machine, joined
 with joined(Machine(torch.device("cpu"), False, processes=2)):
     during = psutil.Process().num_threads()
     torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()

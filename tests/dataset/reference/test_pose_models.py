@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from rfcore.skeleton import MIRROR
 from rfdataset.reference import Settings, train_reference
-from rfdataset.reference.baselines import MMPose, RFPose3D
-from rfdataset.reference.cropping import CELLS, Cropper, cell_centres_m
-from rfdataset.reference.losses import keypoint_loss
-from rfdataset.reference.pose_model import Shape
-from rfdataset.reference.rfpose_zoom import RFPoseZoom
+from rfdataset.reference.pose.losses import keypoint_loss
+from rfdataset.reference.pose.model import Shape
+from rfdataset.reference.pose.models.baselines import MMPose, RFPose3D
+from rfdataset.reference.pose.models.cropping import CELLS, Cropper, cell_centres_m
+from rfdataset.reference.pose.models.rfpose_zoom import RFPoseZoom
 from tests.dataset.reference.walks import BODY_M, walk, write
 
 MOUNTINGS = [[[0, 0, 1], [1, 0, 0]], [[0.4, 0, 1], [0, 0, 1]]]

@@ -11,9 +11,9 @@ import pytest
 import rfcapture
 import rfdataset
 from rfdataset.reference import load_model
-from rfdataset.reference.inputs import Inputs
-from rfdataset.reference.selection import PoseSamples
-from rfdataset.reference.trained import predict
+from rfdataset.reference.pose.inputs import Inputs
+from rfdataset.reference.pose.selection import PoseSamples
+from rfdataset.reference.pose.stored import predict
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rfdataset.reference import schedule
 from rfdataset.reference.catalogue import MODELS
-from rfdataset.reference.losses import pose_loss, transport_loss
-from rfdataset.reference.pose_model import Shape
-from rfdataset.reference.rfpose_ot import PoseVolume, RFPoseOT
+from rfdataset.reference.engine import schedule
+from rfdataset.reference.pose.losses import pose_loss, transport_loss
+from rfdataset.reference.pose.model import Shape
+from rfdataset.reference.pose.models.rfpose_ot import PoseVolume, RFPoseOT
 from tests.dataset.reference.walks import BODY_M
 
 BOUNDS_M = [[-2, 1, 0], [2, 5, 2]]

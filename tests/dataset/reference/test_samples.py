@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import rfdataset
 from rfcore.errors import InputError
-from rfdataset.reference.augmentation import Mover
-from rfdataset.reference.batches import batch_indices
-from rfdataset.reference.inputs import Inputs, model_input
-from rfdataset.reference.selection import hold_out, single_person
+from rfdataset.reference.pose.augmentation import Mover
+from rfdataset.reference.pose.batches import batch_indices
+from rfdataset.reference.pose.inputs import Inputs, model_input
+from rfdataset.reference.pose.selection import hold_out, single_person
 from tests.dataset.reference.walks import BODY_M, GRID, blobs_db, walk, write
 
 

@@ -9,10 +9,10 @@ import torch
 from torch import nn
 
 from rfcore.errors import RigError
-from rfdataset.reference.devices import Machine
-from rfdataset.reference.phases import Phase
-from rfdataset.reference.schedule import Schedule
-from rfdataset.reference.trainer import Trainer
+from rfdataset.reference.engine.devices import Machine
+from rfdataset.reference.engine.loop import Trainer
+from rfdataset.reference.engine.phases import Phase
+from rfdataset.reference.engine.schedule import Schedule
 
 
 class Stop(Exception):
@@ -94,8 +94,8 @@ def test_a_diverged_loss_stops_training(tmp_path):
 
 TWO_HALVES = """
 import sys, torch
-from rfdataset.reference.devices import average
-from rfdataset.reference.losses import transport_loss
+from rfdataset.reference.engine.devices import average
+from rfdataset.reference.pose.losses import transport_loss
 
 def gradient(rows):
     weight = torch.eye(3, requires_grad=True)

@@ -70,7 +70,7 @@ def dataset_path(dataset: Path | None, study_dir: Path | None) -> Path:
 
 
 def echo_summary(summary: Mapping[str, Any]) -> None:
-    from rfdataset.summary import describe, split_table
+    from rfdataset.reading.summary import describe, split_table
 
     for line in describe(summary):
         click.echo(line)

@@ -10,7 +10,7 @@ import click
 
 if TYPE_CHECKING:
     from rfcapture import Study
-    from rfrig.live.page import LivePage
+    from rfrig.web.live.page import LivePage
 
 
 def live_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -30,7 +30,7 @@ def live_page(
     if not (live or listen):
         yield None
         return
-    from rfrig.live.page import open_page
+    from rfrig.web.live.page import open_page
 
     with open_page(study, board, listen) as page:
         click.echo(f"Live page, for whoever has this link: {page.url}", err=True)

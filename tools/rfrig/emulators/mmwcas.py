@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from rfradar import CascadeWriter, Profile
-from rfradar.writers import FILE_BYTES
+from rfradar.raw.writers import FILE_BYTES
 from rfrig.emulators.board import BoardClocks, LocalShell
 from rfrig.emulators.faults import Faults
 from rfrig.emulators.replay import Replay, sleep_until

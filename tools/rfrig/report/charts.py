@@ -13,7 +13,7 @@ from rfcore.arrays import Floats
 from rfcore.rigid import Rigid
 from rfcore.skeleton import KEYPOINTS, TORSO
 from rfdataset import Dataset
-from rfdataset.split_plan import subjects_of
+from rfdataset.splits.plan import subjects_of
 
 Record = Mapping[str, Any]
 

@@ -10,8 +10,8 @@ from rfcapture.health import HEAVY_LOSS, LONG_GAP_S, TakeHealth
 from rfcapture.study import Catalog
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
-from rfdataset.layout import TEST
-from rfdataset.recorded import description
+from rfdataset.sources.takes import description
+from rfdataset.storage.layout import TEST
 
 Record = Mapping[str, Any]
 

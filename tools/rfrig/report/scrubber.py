@@ -10,9 +10,9 @@ import numpy as np
 import rfdataset
 from rfcore.arrays import Floats, Ints
 from rfdataset import Dataset, Flag
-from rfdataset.layout import heatmap_path, radar_path
-from rfrig.pictures import heat_picture, moving_plane_db
+from rfdataset.storage.layout import heatmap_path, radar_path
 from rfrig.report.charts import rounded
+from rfrig.web.pictures import heat_picture, moving_plane_db
 
 Record = Mapping[str, Any]
 

@@ -9,7 +9,7 @@ import rfcalib
 from rfcapture import Take
 from rfcore import skeleton
 from rfcore.arrays import Floats
-from rfrig.pictures import jpeg, thumbnail
+from rfrig.web.pictures import jpeg, thumbnail
 
 _SIDE_COLOURS = {"r_": (125, 255, 107), "l_": (53, 214, 255)}
 

@@ -19,16 +19,16 @@ from rfcore.files import write_text
 from rfcore.progress import track
 from rfcore.skeleton import BONES, KEYPOINTS
 from rfdataset import Dataset, Grid, SplitRules
-from rfdataset.assembly import assembling
-from rfdataset.preprocessing import DECIBEL_REFERENCE
-from rfdataset.recorded import take_samples
-from rfdataset.split_plan import SplitPlan
-from rfdataset.summary import describe, split_table
-from rfdataset.workers import Workers
-from rfrig import pages
+from rfdataset.products.preprocessing import DECIBEL_REFERENCE
+from rfdataset.reading.summary import describe, split_table
+from rfdataset.sources.takes import take_samples
+from rfdataset.splits.plan import SplitPlan
+from rfdataset.writing.assembly import assembling
+from rfdataset.writing.workers import Workers
 from rfrig.report import charts, findings, scrubber
 from rfrig.report.findings import Finding
 from rfrig.report.stills import stills
+from rfrig.web import pages
 
 Record = Mapping[str, Any]
 

@@ -23,7 +23,7 @@ from rfcapture.drivers.steps import try_steps
 from rfcapture.streamfiles import StreamWriter
 from rfcore.errors import InputError, RigError
 from rfradar import DEVICES, open_capture
-from rfradar.writers import FILE_BYTES, FILE_FRAMES
+from rfradar.raw.writers import FILE_BYTES, FILE_FRAMES
 
 CAPTURE_FOLDER = "capture"
 CONTROL_PORT = 5001

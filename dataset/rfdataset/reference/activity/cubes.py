@@ -18,11 +18,11 @@ from rfcore.arrays import Bools, Ints
 from rfcore.disk import check_room
 from rfcore.errors import InputError
 from rfcore.progress import track
-from rfdataset.layout import CUBE_FRAMES, radar_path
-from rfdataset.reader import PROJECTIONS, Dataset
+from rfdataset.reading.dataset import PROJECTIONS, Dataset
 from rfdataset.reference.activity.networks import AXES, Branch
-from rfdataset.reference.selection import single_person
-from rfdataset.split_plan import subjects_of
+from rfdataset.reference.pose.selection import single_person
+from rfdataset.splits.plan import subjects_of
+from rfdataset.storage.layout import CUBE_FRAMES, radar_path
 
 STRIDE = 3  # samples from one cube to the next; nearer ones are all but the same
 LEAST_FRAMES = 56

@@ -9,12 +9,12 @@ import numpy as np
 
 from rfcore.errors import InputError
 from rfcore.text import name_key
-from rfdataset import reader
-from rfdataset.layout import TRAIN, VALIDATION
-from rfdataset.reader import Dataset
+from rfdataset.reading import dataset as reader
+from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.activity.cubes import Views, cube_layout, usable_cubes
 from rfdataset.reference.activity.folds import LEAKS, units, unseen
-from rfdataset.reference.activity.trained import TrainedFolds, probabilities
+from rfdataset.reference.activity.stored import TrainedFolds, probabilities
+from rfdataset.storage.layout import TRAIN, VALIDATION
 
 CROSS_VALIDATED = f"{TRAIN}+{VALIDATION}"
 

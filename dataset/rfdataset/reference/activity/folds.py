@@ -9,8 +9,8 @@ import numpy as np
 from rfcore.arrays import Bools, Ints
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
-from rfdataset.reader import Dataset
-from rfdataset.split_plan import subjects_of
+from rfdataset.reading.dataset import Dataset
+from rfdataset.splits.plan import subjects_of
 
 FOLDS = 4
 VALIDATION_EVERY = 10

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from rfdataset.reference.activity.efficientnet import EfficientNet
-from rfdataset.reference.phases import Batch, Phase
+from rfdataset.reference.engine.phases import Batch, Phase
 
 EPOCHS = 600
 LEARNING_RATE = 0.1

@@ -13,23 +13,23 @@ import torch
 from rfcore.arrays import Ints
 from rfcore.errors import InputError
 from rfcore.files import write_json
-from rfdataset import reader
-from rfdataset.reader import Dataset
+from rfdataset.reading import dataset as reader
+from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.activity.augmentation import augmented
 from rfdataset.reference.activity.cubes import Views, cube_layout, usable_cubes
 from rfdataset.reference.activity.evaluation import cross_validated, describe_folds
 from rfdataset.reference.activity.folds import Fold, make_folds, units
 from rfdataset.reference.activity.networks import EPOCHS, Classifier, branches
-from rfdataset.reference.activity.trained import ActivityConfig, TrainedFolds, probabilities
-from rfdataset.reference.batches import batch_indices
-from rfdataset.reference.devices import Machine, joined
-from rfdataset.reference.phases import Batch
-from rfdataset.reference.pictures import draw_curves
-from rfdataset.reference.planning import Settings
-from rfdataset.reference.reporting import counted, duration
-from rfdataset.reference.runs import CHECKPOINT, FORMAT_VERSION
-from rfdataset.reference.schedule import BATCH, BUDGET_BATCH, Schedule, default_budget_s
-from rfdataset.reference.trainer import History, Trainer
+from rfdataset.reference.activity.stored import ActivityConfig, TrainedFolds, probabilities
+from rfdataset.reference.engine.devices import Machine, joined
+from rfdataset.reference.engine.loop import History, Trainer
+from rfdataset.reference.engine.phases import Batch
+from rfdataset.reference.engine.reporting import counted, duration
+from rfdataset.reference.engine.runs import CHECKPOINT, FORMAT_VERSION
+from rfdataset.reference.engine.schedule import BATCH, BUDGET_BATCH, Schedule, default_budget_s
+from rfdataset.reference.pose.batches import batch_indices
+from rfdataset.reference.pose.pictures import draw_curves
+from rfdataset.reference.pose.planning import Settings
 
 # Seconds of a small model's step on one core of an AMD EPYC (Zen 5), at its largest input.
 STEP_S = {"3d-open": 0.045, "efficientnet-spectrogram": 0.028, "efficientnet-3d": 0.08}

@@ -42,8 +42,8 @@ def command(
     from dataclasses import asdict
 
     import rfcapture
-    from rfcalib.cameras.board import parse_board, parse_length
-    from rfcalib.cameras.printing import print_board
+    from rfcalib.cameras.boards.board import parse_board, parse_length
+    from rfcalib.cameras.boards.printing import print_board
 
     if output.suffix.lower() != ".pdf":
         raise click.BadParameter("a board is a .pdf file.", param_hint="-o")

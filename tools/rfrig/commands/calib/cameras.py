@@ -56,7 +56,7 @@ def command(
     recognised. End with the board lying on the floor: it sets the origin.
     """
     import rfcalib
-    from rfcalib.cameras.board import parse_board
+    from rfcalib.cameras.boards.board import parse_board
 
     if output and output.suffix.lower() != ".toml":
         raise click.BadParameter("a calibration is a .toml file.", param_hint="-o")

@@ -33,7 +33,8 @@ def command(
 
     from rfcapture import Study, check_study, diagnose_device
     from rfcapture.coordinator.readiness import RigCheck
-    from rfrig import rigreports, wiring
+    from rfrig import wiring
+    from rfrig.terminal import rigs as rigreports
 
     def echo(check: RigCheck) -> None:
         report = {**asdict(check), "gb_per_minute": check.gb_per_minute}

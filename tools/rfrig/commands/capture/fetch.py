@@ -11,7 +11,8 @@ from rfrig.commands.common import json_option, study_option
 def command(study_dir: Path | None, as_json: bool) -> None:
     """Bring takes from the nodes. It resumes, and a node deletes only what is verified."""
     from rfcapture import Study
-    from rfrig import takereports, wiring
+    from rfrig import wiring
+    from rfrig.terminal import takes as takereports
 
     fetched = wiring.fetch(Study.find(study_dir))
     takereports.report_takes(fetched.takes, fetched.problems, as_json)

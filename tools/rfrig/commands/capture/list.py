@@ -18,7 +18,7 @@ def command(
     from dataclasses import asdict
 
     from rfcapture import Study, listing
-    from rfrig.takereports import echo_health
+    from rfrig.terminal.takes import echo_health
 
     study = Study.find(study_dir)
     if add_rows:

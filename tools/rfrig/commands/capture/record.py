@@ -42,7 +42,9 @@ def command(
 ) -> None:
     """Check the rig, then record one take. Exits with 1 if the take is damaged."""
     from rfcapture import Study, TakeRequest
-    from rfrig import livetable, takereports, wiring
+    from rfrig import wiring
+    from rfrig.terminal import livetable
+    from rfrig.terminal import takes as takereports
 
     study = Study.find(study_dir)
     request = TakeRequest(scene, seconds, board, subject, activities, tags, not no_fetch)

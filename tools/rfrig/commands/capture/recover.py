@@ -11,7 +11,8 @@ from rfrig.commands.common import json_option, study_option
 def command(study_dir: Path | None, as_json: bool) -> None:
     """After a crash: stop what still runs, repair and fetch it, and make each take readable."""
     from rfcapture import Study
-    from rfrig import takereports, wiring
+    from rfrig import wiring
+    from rfrig.terminal import takes as takereports
 
     fetched = wiring.fetch(Study.find(study_dir), recover=True)
     takereports.report_takes(fetched.takes, fetched.problems, as_json)

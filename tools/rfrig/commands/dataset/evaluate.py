@@ -24,8 +24,8 @@ def dataset_and_runs(study_dir: Path | None, dataset: Path | None) -> tuple[Path
 
 
 def echo_scores(report: dict[str, Any]) -> None:
-    from rfdataset.reference import reporting
     from rfdataset.reference.activity import evaluation as activities
+    from rfdataset.reference.engine import reporting
 
     if "activities" in report:
         click.echo(f"\n{activities.describe_folds(report['folds'], report['folds_by'])}")
@@ -67,7 +67,7 @@ def command(
     from rfcore.errors import import_extra
 
     dataset, runs_dir = dataset_and_runs(study_dir, dataset)
-    import_extra("rfdataset.reference.evaluation", "train")
+    import_extra("rfdataset.reference.pose.evaluation", "train")
     from rfdataset.reference import evaluate, newest_run
 
     report = evaluate(run or newest_run(runs_dir), dataset, device)

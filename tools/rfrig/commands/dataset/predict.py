@@ -76,11 +76,11 @@ def command(
     """
     from rfcore.errors import import_extra
 
-    import_extra("rfdataset.reference.prediction", "train")
+    import_extra("rfdataset.reference.predicting.prediction", "train")
     from rfcapture import Study
     from rfdataset.reference import newest_run, predict_poses
     from rfdataset.reference.catalogue import MODELS
-    from rfdataset.reference.recordings import open_recording
+    from rfdataset.reference.predicting.recording import open_recording
 
     recording = open_recording(sources, study_dir, **raw)
     run = run or newest_run(Study.find(study_dir).runs_dir, MODELS)

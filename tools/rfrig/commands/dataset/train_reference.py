@@ -84,7 +84,7 @@ def command(
     from rfcore.errors import import_extra
 
     dataset, runs_dir = dataset_and_runs(study_dir, dataset)
-    import_extra("rfdataset.reference.training", "train")
+    import_extra("rfdataset.reference.pose.training", "train")
     from rfdataset.reference import Settings, train_reference
 
     report = train_reference(

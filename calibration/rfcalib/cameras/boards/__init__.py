@@ -1,0 +1,1 @@
+"""Calibration boards: printing them, and finding their corners in pictures."""

@@ -1,0 +1,1 @@
+"""From sightings of a board to lenses and camera positions."""

@@ -1,0 +1,1 @@
+"""Poses, 2D detections and settings, and their files."""

@@ -1,0 +1,46 @@
+"""Poses as TRC marker files, which OpenSim reads: one per person, in metres, Y up."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from rfcalib.poses.data.poses import Poses
+from rfcore.files import write_text
+from rfcore.skeleton import KEYPOINTS
+
+MARKERS = tuple(name.title().replace("_", "") for name in KEYPOINTS)
+_Y_UP = [1, 2, 0]
+
+
+def write_trc(poses: Poses, path: Path) -> list[Path]:
+    """Write `path`; for several people `<stem>_P1.trc`, `<stem>_P2.trc` and so on instead."""
+    frames, people = poses.position_m.shape[:2]
+    paths = [path.with_stem(f"{path.stem}_P{n + 1}") for n in range(people)]
+    paths = [path] if people == 1 else paths
+    time_s = (poses.time_ns - poses.time_ns[0]) / 1e9
+    rate = f"{(frames - 1) / time_s[-1]:.6g}" if frames > 1 else "1"
+    settings = {
+        "DataRate": rate,
+        "CameraRate": rate,
+        "NumFrames": frames,
+        "NumMarkers": len(MARKERS),
+        "Units": "m",
+        "OrigDataRate": rate,
+        "OrigDataStartFrame": 1,
+        "OrigNumFrames": frames,
+    }
+    for person, own in enumerate(paths):
+        # A file's name could hold a tab, or begin like a spreadsheet formula.
+        lines: list[list[object]] = [
+            ["PathFileType", 4, "(X/Y/Z)", re.sub(r"[^\w.]", "_", own.name)],
+            [*settings],
+            [*settings.values()],
+            ["Frame#", "Time", *(cell for name in MARKERS for cell in (name, "", ""))],
+            ["", "", *(f"{axis}{n + 1}" for n in range(len(MARKERS)) for axis in "XYZ")],
+        ]
+        coordinates = poses.position_m[:, person][..., _Y_UP].reshape(frames, -1)
+        cells = np.where(np.isnan(coordinates), "", np.char.mod("%.6f", coordinates))
+        lines += [[n + 1, f"{time_s[n]:.6f}", *cells[n]] for n in range(frames)]
+        write_text(own, "".join("\t".join(map(str, line)) + "\n" for line in lines))
+    return paths

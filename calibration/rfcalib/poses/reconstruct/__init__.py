@@ -1,0 +1,1 @@
+"""From everyone's detections to a take's poses, with their errors."""

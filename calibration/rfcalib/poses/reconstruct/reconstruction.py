@@ -1,0 +1,185 @@
+"""From every camera's 2D detections to the labels of a take."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rfcalib.footage.ticks import Footage
+from rfcalib.poses.data.detections import Detections
+from rfcalib.poses.data.poses import Poses
+from rfcalib.poses.people.subjects import Area, Person
+from rfcalib.poses.people.tracking import LOST_AFTER_S
+from rfcalib.poses.reconstruct.association import Scene
+from rfcalib.poses.reconstruct.priors import refine, refined_covariance
+from rfcalib.poses.reconstruct.residuals import Fault
+from rfcalib.poses.reconstruct.uncertainty import (
+    crowding,
+    shared_variance_m2,
+    without_aiming_errors,
+)
+from rfcalib.poses.triangulate.intersection import radius_95
+from rfcalib.poses.triangulate.medians import median_length
+from rfcalib.poses.triangulate.triangulation import Triangulation
+from rfcore.arrays import Floats, Ints
+from rfcore.errors import InputError
+from rfcore.skeleton import KEYPOINTS, L_SHOULDER, NECK, R_SHOULDER
+
+Solver = Callable[..., Triangulation]
+"""Called like `triangulate`, with cameras, pixels, weight and lag_frames."""
+
+MAX_ERROR_M = 0.3
+MAX_DELAY_S = 0.35
+_NOTED_DELAY_S = 0.02
+_REMATCH_DELAY_S = 0.05
+_RECALIBRATE = (
+    "Check that the calibration is this rig's and that the camera names match; if cameras were "
+    "moved, record the board again and run `rfcalib cameras`."
+)
+
+
+def reconstruct(
+    footage: Footage,
+    detections: Detections,
+    *,
+    people: int | None = None,
+    area: Area | None = None,
+    priors: bool = True,
+    solver: Solver | None = None,
+) -> Poses:
+    """Label the subjects. Cameras that disagree with the rest are left out, with a note."""
+    scene = _sound_scene(footage, detections, people, area)
+    position_m, error_m, views = _labels(scene, priors, solver)
+    bystanders = [one for one in scene.everyone if one not in scene.subjects]
+    figures = _camera_figures(scene)
+    return Poses(
+        position_m=position_m,
+        time_ns=footage.time_ns,
+        error_m=error_m,
+        views=views,
+        person_id=np.arange(len(scene.subjects)),
+        bystanders=_head_count(footage, bystanders),
+        source="",
+        notes=tuple(_notes(scene, figures)),
+        details={"cameras": figures},
+    )
+
+
+def _sound_scene(
+    footage: Footage, detections: Detections, people: int | None, area: Area | None
+) -> Scene:
+    """Read the scene again for each camera that is left out, or refuse the calibration."""
+    cameras = len(footage.cameras)
+    delay_s: Floats = np.zeros(cameras)
+    faults, rematched = dict[int, Fault](), False
+    while True:
+        scene = Scene(footage, detections, delay_s, faults, people, area)
+        placed = scene.placed()
+        if len(placed) >= min(3, len(footage.time_ns)) and placed.mean() < 0.4:
+            raise InputError(
+                f"Most cameras see a person in {len(placed)} frames, but their views meet in "
+                f"a human-sized body in only {placed.sum()}. {_RECALIBRATE}"
+            )
+        if not scene.subjects:
+            return scene
+        if not rematched and np.abs(scene.found_delay_s).max() > _REMATCH_DELAY_S:
+            delay_s, rematched = scene.found_delay_s, True
+        elif fault := scene.fault():
+            # The faulty camera may have passed for a late one, or made others seem so.
+            faults[fault.camera], delay_s, rematched = fault, np.zeros(cameras), False
+            if 2 * len(faults) >= cameras:
+                names = ", ".join(footage.cameras[camera].name for camera in sorted(faults))
+                raise InputError(
+                    f"Too many of the {cameras} cameras disagree about where the person is "
+                    f"({names}); most need to agree. {_RECALIBRATE}"
+                )
+        else:
+            _check_delays(scene)
+            return scene
+
+
+def _check_delays(scene: Scene) -> None:
+    """A wrong calibration can pass for a long delay, so none is believed."""
+    if (spread_s := np.ptp(scene.given_delay_s + scene.found_delay_s)) > MAX_DELAY_S:
+        raise InputError(
+            f"The cameras only agree if their frames are taken {1000 * spread_s:.0f} ms apart; up "
+            f"to {1000 * MAX_DELAY_S:.0f} ms is corrected. Cut the videos to a common start. "
+            f"{_RECALIBRATE}"
+        )
+
+
+def _labels(scene: Scene, priors: bool, solver: Solver | None) -> tuple[Floats, Floats, Ints]:
+    """The position_m, error_m and views of `Poses`."""
+    shape = (len(scene.footage.time_ns), len(scene.subjects), len(KEYPOINTS))
+    position_m, error_m = np.full((*shape, 3), np.nan), np.full(shape, np.nan)
+    views = np.zeros(shape, np.uint8)
+    if not scene.subjects:
+        return position_m, error_m, views
+    result, aiming_m2 = without_aiming_errors(scene.result)
+    shared_m2 = shared_variance_m2(result, scene.footage.period_s)
+    if solver is not None:
+        pixels, weight, lag = scene.views
+        lag = lag + result.delay_frames[:, None]
+        result = solver(scene.footage.cameras, pixels, weight, lag_frames=lag)
+    for index, (person, frames) in enumerate(zip(scene.subjects, scene.frames, strict=True)):
+        span = np.s_[person.ticks[0] : person.ticks[-1] + 1, index]
+        raw_m, covariance_m2 = result.position_m[frames], result.covariance_m2[frames]
+        views[span] = result.views[frames]
+        position_m[span] = refine(raw_m, covariance_m2, views[span]) if priors else raw_m
+        covariance_m2 = refined_covariance(covariance_m2, position_m[span] - raw_m)
+        unseen_m2 = aiming_m2 + shared_m2 * crowding(person, scene.everyone)[:, None]
+        error_m[span] = radius_95(covariance_m2 + unseen_m2[..., None, None] * np.eye(3))
+    unknown = ~(error_m <= MAX_ERROR_M)
+    position_m[unknown], error_m[unknown], views[unknown] = np.nan, np.nan, 0
+    shoulders = [R_SHOULDER, L_SHOULDER]
+    position_m[:, :, NECK] = position_m[:, :, shoulders].mean(axis=2)
+    error_m[:, :, NECK] = np.linalg.norm(error_m[:, :, shoulders], axis=2) / 2
+    views[:, :, NECK] = views[:, :, shoulders].min(axis=2)
+    return position_m, error_m, views
+
+
+def _head_count(footage: Footage, people: list[Person]) -> Ints:
+    """How many of them were there [tick], counting the moments they were hidden."""
+    count = np.zeros(len(footage.time_ns), int)
+    for person in people:
+        gaps = np.flatnonzero(np.diff(person.ticks) * footage.period_s > LOST_AFTER_S)
+        for stay in np.split(person.ticks, gaps + 1):
+            count[stay[0] : stay[-1] + 1] += 1
+    return count
+
+
+def _camera_figures(scene: Scene) -> dict[str, dict[str, float | None]]:
+    if not scene.subjects:
+        return {}
+    delay_s, figures = scene.given_delay_s + scene.found_delay_s, {}
+    for index, camera in enumerate(scene.footage.cameras):
+        miss_m, fault = median_length(scene.miss_m[index]), scene.faults.get(index)
+        used = bool(np.isfinite(miss_m))
+        figures[camera.name] = {
+            "median_miss_m": miss_m if used else None,
+            "delay_s": float(delay_s[index]) if used else None,
+            "left_out_from_s": fault.tick * scene.footage.period_s if fault else None,
+        }
+    return figures
+
+
+def _notes(scene: Scene, figures: dict[str, dict[str, float | None]]) -> list[str]:
+    notes = []
+    for fault in scene.faults.values():
+        since = f" from {fault.tick * scene.footage.period_s:.1f} s on" if fault.tick else ""
+        notes.append(
+            f"{scene.footage.cameras[fault.camera].name} is left out{since}: {fault.reason}. It "
+            "was bumped, is blocked or is wrongly calibrated. In a study, `rfcalib cameras "
+            "--relocate CAMERA --take ID` places a moved camera again."
+        )
+    delays = [
+        f"{name} {1000 * delay_s:+.0f} ms"
+        for name, own in figures.items()
+        if abs(delay_s := own["delay_s"] or 0) > _NOTED_DELAY_S
+    ]
+    if delays:
+        notes.append(f"Frame times corrected from the motion: {', '.join(delays)}.")
+    if bystanders := len(scene.everyone) - len(scene.subjects):
+        notes.append(f"Bystanders seen and not labelled: {bystanders}.")
+    if not scene.subjects:
+        notes.append("Nobody was found in the capture area.")
+    return notes

@@ -1,0 +1,101 @@
+"""What a dataset holds, from its metadata alone."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rfcore.disk import in_units
+from rfdataset.splits.plan import subjects_of
+from rfdataset.storage.layout import GUARD, Grid
+from rfdataset.storage.store import Store
+
+_UNITS = {
+    "subject": "whole subjects",
+    "scene": "whole scenes",
+    "take": "whole takes (a person may be in several splits)",
+    "block": "blocks of time (a take, and its person, may be in several splits)",
+}
+
+
+def summarize(path: str | os.PathLike[str]) -> dict[str, Any]:
+    store = Store(Path(path))
+    attrs, takes = store.attrs, store.attrs["takes"]
+    splits = {}
+    for name in attrs["split_names"]:
+        if members := [take for take in takes if name in take["samples"]]:
+            splits[name] = {
+                "samples": sum(take["samples"][name] for take in members),
+                "takes": [take["id"] for take in members],
+                "subjects": sorted({key for take in members for key in subjects_of(take)}),
+                "scenes": sorted({take["scene"] for take in members}),
+            }
+    dropped = sum((Counter(take["dropped"]) for take in takes), Counter())
+    dropped += Counter({"between blocks of time": sum(take["guard_samples"] for take in takes)})
+    return {
+        "path": store.root,
+        **{name: attrs[name] for name in ("origin", "fingerprint", "grid", "radars", "no_cubes")},
+        "samples": store.shape("split")[0],
+        "takes": len(takes),
+        "simulated_takes": sum(take["simulated"] for take in takes),
+        "bytes": sum(map(store.size_bytes, store.paths)),
+        "split_unit": attrs["split_unit"],
+        "splits": splits,
+        "labels": dict(Counter(take["labels"] or "none" for take in takes)),
+        "activities": dict(zip(attrs["activity_names"], attrs["activity_samples"], strict=True)),
+        "unlabelled": sum(take["unlabelled"] for take in takes),
+        "flagged": {flag: sum(t["flagged"][flag] for t in takes) for flag in attrs["flag_bits"]},
+        "dropped": dict(dropped),
+        "left_out": attrs["left_out"],
+        "arrays": {name: store.shape(name) for name in store.paths if not name.startswith(GUARD)},
+    }
+
+
+def split_table(summary: Mapping[str, Any]) -> tuple[list[str], list[list[object]]]:
+    """The header and rows of the table of splits."""
+    rows = [
+        [name, f"{split['samples']:,}", f"{split['samples'] / summary['samples']:.0%}"]
+        + [len(split[kind]) for kind in ("takes", "subjects", "scenes")]
+        for name, split in summary["splits"].items()
+    ]
+    return ["split", "samples", "share", "takes", "subjects", "scenes"], rows
+
+
+def describe(summary: Mapping[str, Any]) -> Iterator[str]:
+    """The summary in words, but for the table of splits."""
+    takes, simulated = summary["takes"], summary["simulated_takes"]
+    kind = (
+        "real" if not simulated else "simulated" if simulated == takes else f"{simulated} simulated"
+    )
+    yield (
+        f"{summary['path']}: {summary['samples']:,} samples from {takes} "
+        f"take{'s' * (takes != 1)} ({kind}), {in_units(summary['bytes'])}"
+    )
+    radars = [radar for radar in summary["radars"] if f"heatmap_{radar}" in summary["arrays"]]
+    yield (
+        f"Heatmaps: {', '.join(radars)}; {Grid.from_dict(summary['grid'])}"
+        if radars
+        else "Heatmaps: none"
+    )
+    cube = summary["arrays"].get(f"radars/{summary['radars'][0]}/range_doppler")
+    yield (
+        f"Cubes: {cube[1]} range x {cube[2]} Doppler bins"
+        if cube
+        else f"No cubes: {summary['no_cubes']}"
+    )
+    for title, counts in (
+        ("Takes by source of labels", summary["labels"]),
+        ("Activities", summary["activities"]),
+        ("Samples left out", summary["dropped"]),
+        ("Samples flagged", {name.replace("_", " "): n for name, n in summary["flagged"].items()}),
+    ):
+        if listed := [f"{name} {count:,}" for name, count in counts.items() if count]:
+            yield f"{title}: {', '.join(listed)}"
+    if summary["unlabelled"]:
+        yield f"Samples with no pose: {summary['unlabelled']:,}"
+    if summary["left_out"]:
+        yield f"Takes that could not be used: {', '.join(summary['left_out'])}"
+    yield f"Split by {_UNITS[summary['split_unit']]}:"

@@ -1,0 +1,1 @@
+"""Training any model: devices, schedules, the loop and a run's folder."""

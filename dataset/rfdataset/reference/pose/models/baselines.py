@@ -1,0 +1,136 @@
+"""The two models that RFPose-OT's paper compares with. docs/models.md marks what is our choice."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from rfcore.skeleton import KEYPOINTS
+from rfdataset.reference.engine.phases import Batch, Phase
+from rfdataset.reference.pose.losses import masked_error_m
+from rfdataset.reference.pose.model import PoseModel, Shape
+from rfdataset.reference.pose.models.cropping import (
+    AWAY,
+    CELL_M,
+    CELLS,
+    MIDDLE_M,
+    SIDEWAYS,
+    UP,
+    Cropper,
+    Windows,
+    cell_centres_m,
+)
+from rfdataset.reference.pose.models.layers import Residual, convolution
+from rfdataset.reference.pose.models.rfpose_ot import NARROWEST, paper_phase
+
+_K = len(KEYPOINTS)
+
+
+def _only_phase(name: str, model: PoseModel, loss: Callable[[Batch], Tensor]) -> list[Phase]:
+    fields = ("heatmaps", "pose")
+    return [
+        paper_phase(
+            name=name,
+            trains=(model,),
+            fields=fields,
+            loss=loss,
+            epochs=100,
+            budget_share=(1, 1),
+            budget_epochs=(0, 45),
+        )
+    ]
+
+
+class MMPose(PoseModel):
+    """mm-Pose (arXiv 1911.09592): three convolutions per view, then four linear layers."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        widths = [max(width // shape.narrowing, NARROWEST) for width in (16, 32, 64)]
+        self.views = nn.ModuleList()
+        for _ in range(shape.radars):
+            layers: list[nn.Module] = []
+            for inputs, outputs in pairwise([shape.frames, *widths]):
+                layers += [nn.Conv2d(inputs, outputs, 3, 2, padding=1), nn.ReLU(), nn.Dropout(0.2)]
+            self.views.append(nn.Sequential(*layers, nn.Flatten()))
+        rows, columns = (-(-cells // 8) for cells in shape.cells)
+        sizes, layers = [shape.radars * widths[-1] * rows * columns, 512, 256, 128], []
+        for inputs, outputs in pairwise(sizes):
+            layers += [nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(0.3)]
+        self.hidden = nn.Sequential(*layers)
+        self.output = nn.Linear(sizes[-1], 3 * _K)
+        self.output.bias.data.copy_(torch.tensor(shape.mean_pose_m).flatten())
+
+    def forward(self, heatmaps: Tensor) -> Tensor:
+        views = [
+            view(heatmaps[:, radar].contiguous(memory_format=torch.channels_last))
+            for radar, view in enumerate(self.views)
+        ]
+        features = self.hidden(torch.cat(views, dim=1)).float()
+        with torch.autocast(features.device.type, enabled=False):
+            return self.output(features).unflatten(1, (_K, 3))
+
+    def phases(self) -> list[Phase]:
+        def squared_error(batch: Batch) -> Tensor:
+            return masked_error_m(self(batch["heatmaps"]), batch["pose"])[0].square().mean()
+
+        return _only_phase("regression", self, squared_error)
+
+
+class RFPose3D(PoseModel):
+    """RF-Pose3D (SIGCOMM 2018): nine convolutions per view classify each keypoint's voxel.
+
+    A voxel's score is the sum of its scores in the planes, so the volume is never built.
+    """
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.cropper, width = Cropper(shape), 64 // shape.narrowing
+        self.views = nn.ModuleList(
+            nn.Sequential(
+                convolution(shape.frames, width, 2),
+                *(Residual(width) for _ in range(3)),
+                convolution(width, width),
+                nn.Conv2d(width, 4 * _K, 1),
+                nn.PixelShuffle(2),
+            )
+            for _ in range(shape.radars)
+        )
+        # Scores start at the mean pose, which is all there is along an axis that no radar resolves.
+        heights_m = torch.tensor(shape.mean_pose_m)[:, UP, None, None] - MIDDLE_M[UP]
+        far_m = cell_centres_m(CELLS, heights_m.device) - torch.stack([0 * heights_m, heights_m])
+        self.priors = nn.Parameter(-far_m.square() / (2 * 0.3**2))
+
+    def scores(self, windows: Windows) -> tuple[Tensor, Tensor]:
+        """[sample, keypoint, away, sideways] and [sample, keypoint, away, up]."""
+        blank = windows.levels.new_zeros(len(windows.levels), _K, CELLS, CELLS)
+        planes = {SIDEWAYS: blank + self.priors[0], UP: blank + self.priors[1]}
+        for radar, (view, column) in enumerate(zip(self.views, self.cropper.columns, strict=True)):
+            levels = windows.levels[:, radar].contiguous(memory_format=torch.channels_last)
+            planes[column] = planes[column] + view(levels).float()
+        return planes[SIDEWAYS], planes[UP]
+
+    def forward(self, heatmaps: Tensor) -> Tensor:
+        """The mean of each keypoint's distribution over the voxels."""
+        windows = self.cropper(heatmaps)
+        level, upright = self.scores(windows)
+        away = (level.logsumexp(dim=3) + upright.logsumexp(dim=3)).softmax(dim=2)
+        sideways, up = ((away[..., None] * p.softmax(dim=3)).sum(dim=2) for p in (level, upright))
+        pose_m = torch.stack([sideways, away, up], dim=2) * cell_centres_m(CELLS, away.device)
+        return windows.to_room(pose_m.sum(dim=3) + away.new_tensor(MIDDLE_M))
+
+    def cross_entropy(self, batch: Batch) -> Tensor:
+        windows = self.cropper(batch["heatmaps"])
+        level, upright = self.scores(windows)
+        true_m = windows.from_room(batch["pose"]) - level.new_tensor(MIDDLE_M)
+        voxel = (true_m.nan_to_num() / CELL_M + CELLS / 2).clamp(0, CELLS - 1).long()
+        true_score = sum(
+            plane.flatten(2).gather(2, CELLS * voxel[..., [AWAY]] + voxel[..., [column]])[..., 0]
+            for plane, column in ((level, SIDEWAYS), (upright, UP))
+        )
+        total = (level.logsumexp(dim=3) + upright.logsumexp(dim=3)).logsumexp(dim=2)
+        return ((total - true_score) * true_m.isfinite().all(dim=-1)).mean()
+
+    def phases(self) -> list[Phase]:
+        return _only_phase("classification", self, self.cross_entropy)

@@ -1,0 +1,130 @@
+"""Finding the person, and cutting a window around them out of every radar's heatmaps.
+
+A window has its own frame: sideways and along the first radar's line of sight, and up from the
+floor. In it a body looks much the same wherever it stands.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import grid_sample, pad
+
+from rfcore.skeleton import MIRROR
+from rfdataset.reference.pose.model import Shape
+from rfdataset.storage.layout import LAGS
+
+CELLS = 24
+CELL_M = 0.1
+MIDDLE_M = (0.0, 0.0, 1.0)  # of a window, in its frame
+SIDEWAYS, AWAY, UP = range(3)
+FAINTEST = 0.02  # of a sample's peak; limbs are far fainter than the trunk, so levels are logs
+BODY_M = 0.4
+
+# The most by which a shaken window is off.
+SHIFT_M = 0.08
+GROWTH = 0.08
+LIFT_M = 0.2  # of the radars, whose stand is seldom as high as in training
+
+
+@dataclass(frozen=True)
+class Windows:
+    levels: Tensor  # [sample, radar, frame, away, sideways or (for an upright radar) up]
+    origin_m: Tensor  # [sample, 1, xyz]
+    axes: Tensor  # [sample, window axis, xyz]
+    mirrored: Tensor  # [sample, 1, 1]
+
+    def __getitem__(self, samples: slice) -> "Windows":
+        return Windows(*(values[samples] for values in vars(self).values()))
+
+    def to_room(self, pose_m: Tensor) -> Tensor:
+        """Poses [sample, keypoint, xyz] from the windows' frames to the radar frame."""
+        return self._sided(self.origin_m + (pose_m[..., None] * self.axes[:, None]).sum(dim=2))
+
+    def from_room(self, pose_m: Tensor) -> Tensor:
+        along = ((self._sided(pose_m) - self.origin_m)[:, :, None] * self.axes[:, None]).sum(dim=3)
+        return along / self.axes.square().sum(dim=2)[:, None]
+
+    def _sided(self, pose_m: Tensor) -> Tensor:
+        return torch.where(self.mirrored, pose_m[:, MIRROR], pose_m)
+
+
+def cell_centres_m(cells: int, device: torch.device) -> Tensor:
+    """From a window's middle, once it is divided into this many cells."""
+    return (torch.arange(cells, device=device) - (cells - 1) / 2) * (CELLS * CELL_M / cells)
+
+
+def _by_threes(values: Tensor) -> Tensor:
+    """[sample, xyz, step, 3]: each step between its neighbours."""
+    return pad(values, (1, 1), mode="replicate").unfold(2, 3, 1)
+
+
+class Cropper(nn.Module):
+    """Has nothing to learn."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.columns = [UP if abs(axis[2]) > 0.7 else SIDEWAYS for _, axis in shape.mountings]
+
+    def locate(self, heatmaps: Tensor) -> Tensor:
+        """The floor point [sample, xyz] under the first radar's strongest body-sized echo."""
+        shape, middle = self.shape, heatmaps.shape[2] // 2
+        power = heatmaps[:, 0, max(0, middle - LAGS) : middle + LAGS].mean(dim=1).square()
+        steps_m = [shape.cell_m * torch.arange(n, device=power.device) for n in shape.cells]
+        rows, columns = ((1 - (m[:, None] - m).abs() / BODY_M).relu() for m in steps_m)
+        with torch.autocast(power.device.type, enabled=False):
+            peak = (rows @ power @ columns).flatten(1).argmax(dim=1)
+        depth_m = shape.corner_m[0] + shape.cell_m * (peak // shape.cells[1] + 0.5)
+        across_m = shape.corner_m[1] + shape.cell_m * (peak % shape.cells[1] + 0.5)
+        return torch.stack([across_m * (self.columns[0] == SIDEWAYS), depth_m, 0 * depth_m], dim=1)
+
+    def forward(self, heatmaps: Tensor) -> Windows:
+        """One window through all frames of [sample, radar, frame, depth, across]."""
+        found_m = self.locate(heatmaps)
+        return self._cut(heatmaps, found_m, found_m.new_zeros(5, len(found_m), 1))
+
+    def follow(self, heatmaps: Tensor, *, shaken: bool = False) -> Windows:
+        """A window [sample x step] for each step of a sample's context, all shaken alike."""
+        count, steps = len(heatmaps), heatmaps.shape[2] // LAGS
+        heatmaps = heatmaps.unflatten(2, (steps, LAGS)).transpose(1, 2).flatten(0, 1)
+        # The strongest echo hops about the body, and now and then to a wall.
+        track_m = self.locate(heatmaps).view(count, steps, 3).mT
+        track_m = _by_threes(_by_threes(track_m).sort(dim=3).values[..., 1]).mean(dim=3)
+        chance = track_m.new_zeros(5, count, 1)
+        chance = (chance.uniform_(-1, 1) if shaken else chance).repeat_interleave(steps, dim=1)
+        return self._cut(heatmaps, track_m.mT.flatten(0, 1), chance)
+
+    def mirrored(self, windows: Windows) -> Windows:
+        """Sideways the other way, which an upright radar cannot tell."""
+        levels = [
+            own.flip(-1) if column == SIDEWAYS else own
+            for own, column in zip(windows.levels.unbind(1), self.columns, strict=True)
+        ]
+        axes = windows.axes * windows.axes.new_tensor([[-1], [1], [1]])
+        return Windows(torch.stack(levels, dim=1), windows.origin_m, axes, ~windows.mirrored)
+
+    def _cut(self, heatmaps: Tensor, found_m: Tensor, chance: Tensor) -> Windows:
+        new, shape = found_m.new_tensor, self.shape
+        x, y, growth, lift, side = chance
+        mirrored = side < 0
+        away = nn.functional.normalize(found_m, dim=1)
+        sideways = away[:, [1, 0, 2]] * new([1, -1, 0]) * (1 - 2 * mirrored.float())
+        axes = torch.stack([sideways, away, new([0, 0, 1]).expand_as(away)], dim=1)
+        axes = axes * (1 + GROWTH * growth[..., None])
+        origin_m = (found_m + SHIFT_M * torch.cat([x, y, 0 * x], dim=1))[:, None]
+
+        steps_m, cells = cell_centres_m(CELLS, found_m.device), []
+        for (position_m, axis), column in zip(shape.mountings, self.columns, strict=True):
+            start_m = origin_m - new(position_m) + MIDDLE_M[UP] * axes[:, UP, None]
+            start_m = start_m + (LIFT_M * lift[..., None]) * new([0, 0, 1])
+            ray_m = (start_m + steps_m[:, None] * axes[:, AWAY, None])[:, :, None]
+            ray_m = ray_m + steps_m[:, None] * axes[:, column, None, None]
+            across_m = (ray_m * new(axis)).sum(dim=-1)
+            depth_m = (ray_m.square().sum(dim=-1) - across_m.square()).clamp(min=0).sqrt()
+            cells.append(torch.stack([across_m, depth_m], dim=-1))
+        half_m = new(shape.cells[::-1]) * shape.cell_m / 2
+        places = (torch.stack(cells, dim=1) - new(shape.corner_m[::-1])) / half_m - 1
+        cut = grid_sample(heatmaps.flatten(0, 1), places.flatten(0, 1), align_corners=False)
+        levels = cut.div_(FAINTEST).add_(1).log_().unflatten(0, heatmaps.shape[:2])
+        return Windows(levels, origin_m, axes, mirrored[..., None])

@@ -1,0 +1,155 @@
+"""Our own pose model: it follows the person with a window, and reads their motion in it."""
+
+import math
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from rfcore.skeleton import KEYPOINTS
+from rfdataset.reference.engine.phases import Batch, Phase
+from rfdataset.reference.pose.losses import keypoint_loss
+from rfdataset.reference.pose.model import PoseModel, Shape
+from rfdataset.reference.pose.models.cropping import (
+    AWAY,
+    MIDDLE_M,
+    Cropper,
+    Windows,
+    cell_centres_m,
+)
+from rfdataset.reference.pose.models.cropping import CELLS as WINDOW_CELLS
+from rfdataset.reference.pose.models.layers import Residual, convolution
+from rfdataset.storage.layout import LAGS
+
+CHANNELS = 64
+FEATURES = 192
+REACHES = (1, 2, 4, 8)  # in samples, of each layer over time
+EPOCHS = 200
+_K = len(KEYPOINTS)
+
+
+def _learning_rate(epoch: float) -> float:
+    """A short rise, then half a cosine."""
+    done = epoch / EPOCHS
+    return 0.004 * min(1, 0.05 + done / 0.03) * (1 + math.cos(math.pi * done)) / 2
+
+
+def _with_neighbours(values: Tensor, reach: int) -> Tensor:
+    """[sample, step, 3 x channel, ...] of [sample, step, channel, ...]: before, now and after."""
+    steps = torch.arange(values.shape[1], device=values.device)
+    chosen = steps[:, None] + reach * steps.new_tensor([-1, 0, 1])
+    taken = values.index_select(1, chosen.clamp(0, len(steps) - 1).flatten())
+    return taken.unflatten(1, (-1, 3)).flatten(2, 3)
+
+
+class Plane(nn.Module):
+    """What one radar says about the whole body, and where it sees each keypoint."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.fine = nn.Sequential(convolution(3 * LAGS, channels, 2), Residual(channels))
+        self.summary = nn.Sequential(
+            convolution(channels, 2 * channels, 2),
+            convolution(2 * channels, 2 * channels, 2),
+            nn.Flatten(),
+            nn.Linear(2 * channels * (WINDOW_CELLS // 8) ** 2, FEATURES),
+        )
+        # One plane cannot tell left from right, so all radars together say what to look for.
+        self.queries = nn.Linear(FEATURES, _K * channels)
+        self.queries.weight.data.mul_(0.1)
+
+    def offsets_m(self, fine: Tensor, body: Tensor, guess_m: Tensor) -> Tensor:
+        """The soft-argmax [sample, keypoint, (row, column)] near each guess, from that guess."""
+        scores = self.queries(body).unflatten(1, (_K, -1)) @ fine.flatten(2)
+        steps_m = cell_centres_m(fine.shape[-1], fine.device)
+        rows_m, columns_m = (steps_m - guess_m[..., axis, None] for axis in range(2))
+        far = rows_m.square()[..., None] + columns_m.square()[..., None, :]
+        weights = (scores.float() - far.flatten(2) / (2 * 0.25**2)).softmax(dim=-1).view(far.shape)
+        moved_m = (weights.sum(dim=3) * rows_m).sum(dim=2), (weights.sum(dim=2) * columns_m).sum(2)
+        return torch.stack(moved_m, dim=-1)
+
+
+class OverTime(nn.Module):
+    """A residual layer that lets each step hear from an earlier and a later one."""
+
+    def __init__(self, reach: int) -> None:
+        super().__init__()
+        self.reach, self.norm = reach, nn.LayerNorm(FEATURES)
+        output = nn.Linear(FEATURES, FEATURES)
+        output.weight.data.mul_(0.1)
+        self.mix = nn.Sequential(
+            nn.Linear(3 * FEATURES, FEATURES), nn.ReLU(), nn.Dropout(0.1), output
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.mix(_with_neighbours(self.norm(features), self.reach))
+
+
+class RFPoseZoom(PoseModel):
+    batch_share = 0.25  # it learns from every sample of an input's context
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.cropper, self.steps = Cropper(shape), shape.frames // LAGS
+        channels = CHANNELS // shape.narrowing
+        self.planes = nn.ModuleList(Plane(channels) for _ in range(shape.radars))
+        self.path = nn.Linear(4, FEATURES)
+        self.body = nn.Sequential(*map(OverTime, REACHES), nn.LayerNorm(FEATURES), nn.ReLU())
+        self.guess = nn.Linear(FEATURES, 3 * _K)
+        start_m = torch.tensor(shape.mean_pose_m) * torch.tensor([0, 0, 1])
+        self.guess.weight.data.zero_()
+        self.guess.bias.data.copy_(start_m.flatten())
+
+    def forward(self, heatmaps: Tensor) -> Tensor:
+        """The mean of what the windows and their mirror images show."""
+        windows, middles = self.cropper.follow(heatmaps), slice(self.steps // 2, None, self.steps)
+        sides = windows, self.cropper.mirrored(windows)
+        plain_m, mirrored_m = (self._poses(side, middles) for side in sides)
+        return (plain_m + mirrored_m) / 2
+
+    def _poses(self, windows: Windows, wanted: slice = slice(None)) -> Tensor:
+        """The `wanted` of [sample x step, keypoint, xyz]."""
+        planes: list[Plane] = list(self.planes)  # type: ignore[arg-type]
+        fines = []
+        for plane, levels in zip(planes, windows.levels.unbind(1), strict=True):
+            stacked = _with_neighbours(levels.unflatten(0, (-1, self.steps)), 1).flatten(0, 1)
+            fines.append(plane.fine(stacked.contiguous(memory_format=torch.channels_last)))
+        seen = [plane.summary(fine) for plane, fine in zip(planes, fines, strict=True)]
+        features = (sum(seen) + self.path(self._path(windows))).unflatten(0, (-1, self.steps))
+        body = self.body(features).flatten(0, 1)[wanted]
+        with torch.autocast(body.device.type, enabled=False):
+            guess_m = self.guess(body.float()).unflatten(1, (_K, 3))
+        from_middle_m, pose_m = guess_m - guess_m.new_tensor(MIDDLE_M), guess_m.clone()
+        columns = self.cropper.columns
+        for plane, fine, column in zip(planes, fines, columns, strict=True):
+            offsets_m = plane.offsets_m(fine[wanted], body, from_middle_m[..., [AWAY, column]])
+            pose_m[..., AWAY] += offsets_m[..., 0] / len(columns)
+            pose_m[..., column] += offsets_m[..., 1] / columns.count(column)
+        return windows[wanted].to_room(pose_m)
+
+    def _path(self, windows: Windows) -> Tensor:
+        """What a window hides: its own velocity, and its distance, with which echoes widen."""
+        origin_m = windows.origin_m.unflatten(0, (-1, self.steps))
+        step_m = origin_m.diff(dim=1, prepend=origin_m[:, :1]).flatten(0, 1)
+        velocity = 10 * (step_m * windows.axes).sum(dim=2)
+        return torch.cat([velocity, windows.origin_m.norm(dim=2) / 4], dim=1)
+
+    def _loss(self, batch: Batch) -> Tensor:
+        poses_m = self._poses(self.cropper.follow(batch["heatmaps"], shaken=self.training))
+        true_m, error_m = batch["context_pose"], batch["context_error_m"]
+        return keypoint_loss(poses_m, true_m.flatten(0, 1), error_m.flatten(0, 1))
+
+    def phases(self) -> list[Phase]:
+        return [
+            Phase(
+                name="regression",
+                trains=(self,),
+                fields=("heatmaps", "context_pose", "context_error_m"),
+                loss=self._loss,
+                optimizer=partial(torch.optim.AdamW, weight_decay=0.05, fused=True),
+                epochs=EPOCHS,
+                learning_rate=_learning_rate,
+                budget_share=(1, 1),
+                budget_epochs=(0, EPOCHS),
+            )
+        ]

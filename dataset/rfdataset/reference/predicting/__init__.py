@@ -1,0 +1,1 @@
+"""Poses from a recording that has no labels."""

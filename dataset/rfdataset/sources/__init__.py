@@ -1,0 +1,1 @@
+"""Where samples come from: a study's takes, or arrays in memory."""

@@ -1,0 +1,235 @@
+"""Building a study's dataset."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import rfcalib
+import rfcapture
+from rfcapture.corrections import TABLE_FILE, Correction, read_corrections
+from rfcore.errors import InputError, RigError
+from rfdataset.products.preprocessing import DECIBEL_REFERENCE
+from rfdataset.sources.takes import carried_over, take_samples
+from rfdataset.splits.plan import SplitRules
+from rfdataset.storage.chunks import RowFormat
+from rfdataset.storage.layout import LAGS, SAMPLE_PERIOD_NS, Grid
+from rfdataset.writing.assembly import Assembly, assembling
+from rfdataset.writing.outcome import BuildReport
+from rfdataset.writing.samples import TakeSamples
+from rfdataset.writing.workers import Workers
+
+SPLITS_FILE = "splits.toml"
+
+
+def build(
+    study: rfcapture.Study | str | os.PathLike[str] | None = None,
+    split: SplitRules | str | None = None,
+    *,
+    resplit: bool = False,
+    depth_m: tuple[float, float] | None = None,
+    across_m: tuple[float, float] | None = None,
+    cell_m: float | None = None,
+    output: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    announce: Callable[[str], object] | None = None,
+) -> BuildReport:
+    """Bring the dataset up to date, doing whichever earlier step is missing or stale.
+
+    What is not given of the split and the grid stays as it was. `announce` hears the size before
+    the long work starts. Takes that fail are in the report's `failed`; the others are published.
+    """
+    if not isinstance(study, rfcapture.Study):
+        study = rfcapture.Study.find(None if study is None else Path(study))
+    rules = split if isinstance(split, SplitRules) else SplitRules(split)
+    given: dict[str, Any] = {"depth_m": depth_m, "across_m": across_m, "cell_m": cell_m}
+    given = {name: value for name, value in given.items() if value is not None}
+    output, catalog = Path(output or study.dataset_path), study.catalog()
+    takes = [take for take in catalog.takes if not take.is_board]
+    if not takes and not output.exists():
+        step = "Run `rfcapture record --scene NAME` first."
+        raise InputError("\n".join([f"The study has no take of a person. {step}", *catalog.notes]))
+    if not any(take.is_board for take in catalog.takes):
+        _refuse_video_without_board(study, takes)
+    with assembling(output, "a study", Workers(workers, scheduler), announce) as assembly:
+        plan = assembly.stored_plan(study.root / SPLITS_FILE, resplit)
+        rules.over(plan.rules)  # a typo should not wait for the poses
+        grid = replace(assembly.previous.grid or Grid(), **given)
+        unreadable = catalog.damaged | _state_size(assembly, takes, grid)
+        takes = [take for take in takes if take.id not in unreadable]
+        assembly.report.failed |= unreadable
+        assembly.report.notes += rfcapture.Catalog(pending=catalog.pending).notes
+        known = assembly.previous.records
+        here = catalog.excluded_ids | {take.id for take in takes}
+        samples = _carried(assembly, study, [take for take in known if take not in here], grid)
+        if never := [take for take in catalog.absent if take not in known]:
+            assembly.report.notes.append(
+                f"Neither on this disk nor in the dataset: {', '.join(never)}."
+            )
+        fresh = {take.id: take for take in _labelled(assembly, study, takes, grid)}
+        harmed = [take.id for take in takes if _harmed(assembly, take, fresh.get(take.id))]
+        samples += _carried(assembly, study, harmed, grid)
+        samples += [take for take in fresh.values() if take.id not in harmed]
+        samples.sort(key=lambda take: (take.record["recorded"]["recorded_ns"], take.id))
+        assembly.run(
+            _without_copies(assembly.report, samples), grid, DECIBEL_REFERENCE, plan, rules
+        )
+    return assembly.report
+
+
+def _refuse_video_without_board(study: rfcapture.Study, takes: Sequence[rfcapture.Take]) -> None:
+    """A study with video and no board take is refused before anything is written."""
+    for take in takes:
+        try:
+            filmed = bool(take.cameras)
+        except (RigError, OSError):
+            continue  # it is named later
+        if filmed:
+            rfcalib.poses_fingerprint(study, take)
+
+
+def _state_size(assembly: Assembly, takes: Sequence[rfcapture.Take], grid: Grid) -> dict[str, str]:
+    """Estimate the size from the radars' frame counts; return the takes that cannot be read."""
+    whole, needed, unreadable = 0.0, 0.0, {}
+    for take in takes:
+        try:
+            size = _estimated_bytes(take, grid)
+        except (RigError, OSError) as error:
+            unreadable[take.id] = str(error)
+            continue
+        whole += size
+        known = take.id in assembly.previous.records and assembly.previous.grid == grid
+        needed += 0 if known else size
+    # Samples yet to be dropped make this high; the assembly checks again with the exact figure.
+    assembly.state_size(whole, max(0, needed - assembly.staging.finished_bytes), surely=0.7)
+    return unreadable
+
+
+def _estimated_bytes(take: rfcapture.Take, grid: Grid) -> float:
+    size = 0.0
+    for stream in take.radars.values():
+        profile, time_ns = stream.profile, stream.time_ns
+        frames = int(((time_ns >= take.start_ns) & (time_ns <= take.end_ns)).sum())
+        samples = frames * profile.frame_period_s * 1e9 / SAMPLE_PERIOD_NS
+        size += samples * RowFormat((LAGS, *grid.shape)).row_bytes
+        if profile.loops > 1:
+            size += frames * RowFormat((profile.range_bins, profile.loops)).row_bytes
+    return size
+
+
+def _ready_to_label(
+    study: rfcapture.Study, takes: Sequence[rfcapture.Take], failed: dict[str, str]
+) -> list[rfcapture.Take]:
+    """The takes whose poses are missing or stale, their cameras calibrated once for all."""
+    ready: list[rfcapture.Take] = []
+    refusals: dict[str, str] = {}
+    for take in takes:
+        calibration = ""
+        try:
+            if take.cameras and not rfcalib.has_fresh_poses(study, take):
+                if (calibration := rfcalib.cameras_fingerprint(study, take)) in refusals:
+                    raise InputError(refusals[calibration])
+                rfcalib.ensure_cameras(study, take)
+                ready.append(take)
+        except (RigError, OSError) as error:
+            failed[take.id] = refusals[calibration] = str(error)
+    return ready
+
+
+@dataclass(frozen=True)
+class _TakeJob:
+    study: rfcapture.Study
+    take: rfcapture.Take
+    grid: Grid
+    before: dict[str, Any] | None = None
+
+
+def _label(job: _TakeJob) -> str | None:
+    try:
+        rfcalib.ensure_poses(job.study, job.take)
+    except (RigError, OSError) as error:
+        return str(error)
+    return None
+
+
+def _align(job: _TakeJob) -> TakeSamples | str:
+    try:
+        return take_samples(job.study, job.take, job.grid, job.before)
+    except (RigError, OSError) as error:
+        return str(error)
+
+
+def _labelled(
+    assembly: Assembly, study: rfcapture.Study, takes: Sequence[rfcapture.Take], grid: Grid
+) -> list[TakeSamples]:
+    # Poses come first for all, since placing a scene's radars may need those of any of its takes.
+    failed, before = assembly.report.failed, assembly.previous.records
+    filmed = [_TakeJob(study, take, grid) for take in _ready_to_label(study, takes, failed)]
+    causes = assembly.workers.map(_label, filmed, "Poses")
+    failed |= {job.take.id: cause for job, cause in zip(filmed, causes, strict=True) if cause}
+    jobs = [_TakeJob(study, t, grid, before.get(t.id)) for t in takes if t.id not in failed]
+    results = assembly.workers.map(_align, jobs, "Radar placement")
+    failed |= {job.take.id: r for job, r in zip(jobs, results, strict=True) if isinstance(r, str)}
+    return [result for result in results if isinstance(result, TakeSamples)]
+
+
+def _harmed(assembly: Assembly, take: rfcapture.Take, now: TakeSamples | None) -> bool:
+    """Whether a take's files have lost something, which leaves the dataset as the only copy."""
+    if (before := assembly.previous.records.get(take.id)) is None:
+        return False
+    if now is None:  # with the same files, it is its labels that were refused
+        with suppress(OSError):
+            return take.fingerprint != before["raw"]
+        return True
+    for name, radar in before["radars"].items():
+        left = now.record["radars"].get(name, {}).get("valid_frames", 0)
+        if take.fingerprint != before["raw"] and left < radar["valid_frames"]:
+            assembly.report.failed[take.id] = (
+                f"its files have changed: '{name}' has {left} whole frames and had "
+                f"{radar['valid_frames']}. Restore them."
+            )
+            return True
+    return False
+
+
+def _carried(
+    assembly: Assembly, study: rfcapture.Study, gone: Sequence[str], grid: Grid
+) -> list[TakeSamples]:
+    """Takes of the previous dataset whose raw files are gone or damaged."""
+    previous, report = assembly.previous, assembly.report
+    if gone and previous.grid != grid:
+        raise InputError(
+            f"A new grid needs the raw files of {', '.join(gone)}, which are gone or damaged. "
+            "Bring them back (a link will do), exclude them in takes.csv, or use another --output."
+        )
+    corrections = read_corrections(study.root / TABLE_FILE, study.last_numbers()) if gone else {}
+    carried = []
+    for take in gone:
+        try:
+            correction = corrections.get(take, Correction())
+            carried.append(
+                carried_over(previous.take(take), study.recordings_dir / take, correction)
+            )
+        except InputError as error:
+            report.failed[take] = str(error)
+    if carried:
+        report.notes.append(
+            f"Kept from the previous build, as their raw files are gone or damaged: "
+            f"{', '.join(take.id for take in carried)}. Their labels cannot follow a new "
+            "calibration. To drop one, exclude it in takes.csv."
+        )
+    return carried
+
+
+def _without_copies(report: BuildReport, takes: Sequence[TakeSamples]) -> list[TakeSamples]:
+    """A take copied under a second name would put the same frames in two splits."""
+    first: dict[str, TakeSamples] = {}
+    for take in takes:
+        if (original := first.setdefault(take.record["raw"], take)) is not take:
+            report.failed[take.id] = f"it is a copy of {original.id}. Exclude one in takes.csv."
+    return list(first.values())

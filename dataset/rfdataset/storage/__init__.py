@@ -1,0 +1,1 @@
+"""A dataset on disk: its layout, its records and its Zarr files."""

@@ -1,0 +1,209 @@
+"""From takes' samples to a published dataset. Builds and imports both end here."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfcore.disk import check_room, in_units
+from rfcore.errors import InputError, RigError
+from rfcore.files import fingerprint
+from rfdataset.products.echoes import FRAME_MEASURES, SAMPLE_MEASURES, MeasureJob, measure
+from rfdataset.splits.assignment import NO_SPLIT, Splits, split_takes
+from rfdataset.splits.plan import SplitPlan, SplitRules
+from rfdataset.storage.chunks import Array, DamageError
+from rfdataset.storage.layout import GUARD, Grid, axes_of
+from rfdataset.storage.staging import Staging, link, staging_for
+from rfdataset.storage.store import StoreWriter
+from rfdataset.writing import tables
+from rfdataset.writing.outcome import BuildReport, changes, of_one_kind
+from rfdataset.writing.previous import Previous
+from rfdataset.writing.samples import TakeSamples
+from rfdataset.writing.shards import RowArray, ShardPool, TakeError, write_shard
+from rfdataset.writing.workers import Workers
+
+_LABEL_BYTES = 500  # per sample, generously
+
+
+@contextmanager
+def assembling(
+    output: Path, origin: str, workers: Workers, announce: Callable[[str], object] | None = None
+) -> Iterator[Assembly]:
+    """Take charge of the dataset at `output`, which is made from `origin`."""
+    with staging_for(output) as staging, workers:
+        try:
+            yield Assembly(staging, origin, workers, announce or (lambda text: None))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise RigError(
+                f"There is no room to go on writing {output}: {error.strerror}. The previous "
+                "dataset is unharmed. Free some space and run the command again, which resumes."
+            ) from error
+
+
+class Assembly:
+    def __init__(
+        self, staging: Staging, origin: str, workers: Workers, announce: Callable[[str], object]
+    ) -> None:
+        self.staging, self.origin, self.workers = staging, origin, workers
+        self.previous = Previous(staging.target, origin)
+        self.report = BuildReport(staging.target)
+        self._announce, self._announced = announce, False
+        self._splits_file: Path | None = None
+
+    def stored_plan(self, splits_file: Path, resplit: bool) -> SplitPlan:
+        """The plan to start from. The file will also receive the new one."""
+        self._splits_file = splits_file
+        return SplitPlan() if resplit else SplitPlan.load(splits_file)
+
+    def state_size(self, whole_bytes: float, needed_bytes: float, surely: float = 1) -> None:
+        """Say the size, the first time, and refuse if the disk cannot take the `surely` part."""
+        if not self._announced:
+            self._announced = True
+            self._announce(
+                f"The dataset will take about {in_units(whole_bytes)}, "
+                f"of which {in_units(min(needed_bytes, whole_bytes))} is new."
+            )
+        check_room(self.staging.target, surely * needed_bytes)
+
+    def run(
+        self,
+        takes: Sequence[TakeSamples],
+        grid: Grid,
+        decibel_reference: str,
+        plan: SplitPlan,
+        rules: SplitRules,
+    ) -> None:
+        """Publish the takes. One whose files fail is left out, and named in the report."""
+        pool = ShardPool(self.staging.shards, self.previous.shards())
+        takes = of_one_kind(takes, self.report)
+        while True:
+            if not takes:
+                raise InputError("\n".join(["No take gives any sample.", *self.report.failures]))
+            splits = self._split(takes, plan, rules)
+            arrays = _row_arrays(takes, splits)
+            faults = self._write_shards(pool, arrays, takes) or self._measure(pool, takes, grid)
+            if not faults:
+                break
+            for fault in faults:
+                if isinstance(fault, DamageError):
+                    pool.forget(fault.file)
+                else:
+                    self.report.failed[fault.args[0]] = fault.args[1]
+                    takes = [take for take in takes if take.id != fault.args[0]]
+            pool.refresh()
+        writer = _linked(self.staging.next, pool, arrays)
+        self._publish(writer, takes, splits, grid, decibel_reference)
+
+    def _split(self, takes: Sequence[TakeSamples], plan: SplitPlan, rules: SplitRules) -> Splits:
+        try:
+            return split_takes(takes, plan, rules)
+        except InputError as error:  # the cause may well be the takes that failed
+            heading = ["These takes could not be used:"] * bool(self.report.failed)
+            raise InputError("\n".join([str(error), *heading, *self.report.failures])) from error
+
+    def _write_shards(
+        self, pool: ShardPool, arrays: Mapping[str, RowArray], takes: Sequence[TakeSamples]
+    ) -> list[TakeError | DamageError]:
+        pool.keep_only(np.concatenate([array.keys for array in arrays.values()]))
+        jobs = [job for array in arrays.values() for job in array.jobs(pool)]
+        jobs.sort(key=lambda job: -job.new_rows.total())  # so that no long job starts last
+        samples = sum(len(take.time_ns) for take in takes)
+        whole = sum(len(array.keys) * array.form.row_bytes for array in arrays.values())
+        needed = sum(job.form.file_bytes(len(job.keys)) for job in jobs) + samples * _LABEL_BYTES
+        self.state_size(whole + samples * _LABEL_BYTES, needed)
+        faults = self.workers.map(write_shard, jobs, "Heatmaps and cubes")
+        for job, fault in zip(jobs, faults, strict=True):
+            self.report.computed_rows.update({} if fault else job.new_rows)
+        pool.refresh()
+        return [fault for fault in faults if fault]
+
+    def _measure(
+        self, pool: ShardPool, takes: Sequence[TakeSamples], grid: Grid
+    ) -> list[TakeError | DamageError]:
+        stale, jobs = [], []
+        for take in takes:
+            record, pose_m = take.record, take.samples["pose"]
+            digest = hashlib.sha256(np.ascontiguousarray(pose_m).tobytes())
+            for path in sorted(record["rows"]):
+                digest.update(take.keys(path).tobytes())
+            record["fingerprint"] = fingerprint(digest.hexdigest(), record["radars"])
+            if self.previous.records.get(take.id, {}).get("fingerprint") == record["fingerprint"]:
+                before = self.previous.take(take.id)
+                _keep_measures(take, before.samples | before.frames)
+            else:
+                rows = {
+                    p: pool.parts(take, p, np.arange(len(take.keys(p)))) for p in record["rows"]
+                }
+                jobs.append(MeasureJob(grid, record["radars"], pose_m, rows))
+                stale.append(take)
+        results = self.workers.map(measure, jobs, "Checking echoes")
+        for take, result in zip(stale, results, strict=True):
+            if isinstance(result, dict):
+                _keep_measures(take, result)
+        return [result for result in results if isinstance(result, DamageError)]
+
+    def _publish(
+        self,
+        writer: StoreWriter,
+        takes: Sequence[TakeSamples],
+        splits: Splits,
+        grid: Grid,
+        decibel_reference: str,
+    ) -> None:
+        small = tables.small_arrays(takes, splits, grid)
+        for path, values in small.items():
+            writer.add(path, values)
+        attributes: dict[str, Any] = tables.attributes(takes, splits, grid, small) | {
+            "origin": self.origin,
+            "decibel_reference": decibel_reference,
+            "left_out": sorted(set(self.report.failed) - {take.id for take in takes}),
+        }
+        writer.finish(attributes)
+        remarks = [f"{take.id}: {note}" for take in takes for note in take.record["notes"]]
+        self.report.notes += [
+            *remarks,
+            *splits.notes,
+            *changes(self.previous.records, attributes["takes"]),
+        ]
+        if self._splits_file:  # first, so that no dataset is ever without its stored split
+            splits.plan.save(self._splits_file)
+        self.staging.publish()
+
+
+def _row_arrays(takes: Sequence[TakeSamples], splits: Splits) -> dict[str, RowArray]:
+    arrays = {}
+    for path in sorted({path for take in takes for path in take.record["rows"]}):
+        owners = [take for take in takes if path in take.record["rows"]]
+        if axes_of(path)[0] == "frame":
+            arrays[path] = RowArray(path, [(t, np.arange(len(t.numbers(path)))) for t in owners])
+            continue
+        for group in ("", GUARD):
+            masks = [(splits.of_take[take.id] == NO_SPLIT) == bool(group) for take in owners]
+            if any(mask.any() for mask in masks):
+                members = list(zip(owners, map(np.flatnonzero, masks), strict=True))
+                arrays[group + path] = RowArray(path, members)
+    return arrays
+
+
+def _linked(folder: Path, pool: ShardPool, arrays: Mapping[str, RowArray]) -> StoreWriter:
+    writer = StoreWriter(folder)
+    for path, array in arrays.items():
+        writer.add_rows(path, len(array.keys), array.form)
+        for number, shard in enumerate(array.shards):
+            file = pool.whole(array.keys[shard])
+            assert file is not None
+            link(file, array.form.file(folder, path, number))
+    return writer
+
+
+def _keep_measures(take: TakeSamples, found: Mapping[str, Array]) -> None:
+    for names, arrays in ((SAMPLE_MEASURES, take.samples), (FRAME_MEASURES, take.frames)):
+        arrays |= {p: values for p, values in found.items() if p.rpartition("/")[2] in names}

@@ -1,0 +1,170 @@
+"""Heatmaps and range-Doppler frames of a whole capture, a batch at a time and on every core."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from rfcore.arrays import Complexes, Floats, Ints
+from rfcore.errors import InputError
+from rfcore.workers import cores, in_threads
+from rfradar.dsp.cubes import check_doppler, range_doppler
+from rfradar.dsp.imaging import Imager
+from rfradar.dsp.motion import alignment_weights
+from rfradar.profile import Profile
+from rfradar.raw.capture import Capture
+
+_BACKGROUND_FRAMES = 200
+_VECTOR_FRAMES = 16
+_CUBE_BATCH_BYTES = 16 << 20
+
+
+def differenceable_frames(capture: Capture) -> Ints:
+    """The valid frames that directly follow a valid frame, with none dropped in between."""
+    follows = (np.diff(capture.frame_number) == 1) & capture.valid[1:] & capture.valid[:-1]
+    return np.flatnonzero(follows) + 1
+
+
+def heatmap_batches(
+    capture: Capture,
+    imager: Imager,
+    frames: Ints | None = None,
+    *,
+    keep_static: bool = False,
+    background: Capture | None = None,
+    loops: int = 1,
+    complex_values: bool = False,
+) -> Iterator[tuple[Ints, np.ndarray]]:
+    """Yield (frames [n], float32 magnitudes [n, depth, across]), in the order of `frames`.
+
+    A heatmap is that of its frame minus the frame before, and belongs to the midpoint of their
+    times; `frames` defaults to all of `differenceable_frames`. With `keep_static` nothing is
+    subtracted, and with `background` that empty room is. Several `loops` are averaged in power.
+    Values are amplitudes in ADC counts, and do not depend on which other frames are asked for.
+    """
+    if keep_static and background is not None:
+        raise InputError("--keep-static subtracts nothing, and --background a room. Give one.")
+    differenced = not keep_static and background is None
+    allowed = differenceable_frames(capture) if differenced else np.flatnonzero(capture.valid)
+    frames = _chosen(frames, allowed)
+    if complex_values and loops > 1:
+        raise InputError("Loops are averaged in power, which has no phase. Image one loop.")
+    signals_of = _Signals(capture, imager, loops)
+    room = None if background is None else _empty_room(background, capture, imager)
+
+    def work(batch: Ints) -> np.ndarray:
+        signals: Complexes
+        if differenced:
+            needed = np.union1d(batch - 1, batch)
+            both, later = signals_of(needed), np.searchsorted(needed, batch)
+            signals = both[later] - both[later - 1]
+        else:
+            signals = signals_of(batch) if room is None else signals_of(batch) - room
+        # BLAS rounds a leftover column differently, so that a frame would depend on its company.
+        padded = np.pad(signals, [(0, -len(batch) % width), (0, 0), (0, 0), (0, 0)])
+        out = np.empty((len(padded), *imager.shape), np.complex64 if complex_values else np.float32)
+        if loops == 1:
+            return imager.focus(padded[:, 0], out)[: len(batch)]
+        power = sum(imager.focus(padded[:, loop], out) ** 2 for loop in range(loops))
+        return np.sqrt(power / loops)[: len(batch)]
+
+    width = min(_VECTOR_FRAMES, imager.batch)
+    return _in_batches(work, frames, max(width, imager.batch // loops // width * width))
+
+
+def range_doppler_batches(
+    capture: Capture,
+    frames: Ints | None = None,
+    *,
+    range_bins: int | None = None,
+    per_antenna: bool = False,
+    remove_static: bool = False,
+) -> Iterator[tuple[Ints, Floats]]:
+    """Yield (frames [n], their `trd_cube`); `frames` defaults to the valid ones.
+
+    Keeping only the nearest `range_bins` saves time.
+    """
+    profile = capture.profile
+    check_doppler(profile.loops)
+    frames = _chosen(frames, np.flatnonzero(capture.valid))
+    antennas = (profile.chirps * profile.receivers,) if per_antenna else ()
+    shape = (*antennas, min(range_bins or profile.range_bins, profile.range_bins), profile.loops)
+
+    def work(batch: Ints) -> Floats:
+        cube = np.empty((len(batch), *shape), np.float32)
+        for frame, out in zip(batch.tolist(), cube, strict=True):
+            range_doppler(capture.raw(frame), out, remove_static=remove_static)
+        return cube
+
+    return _in_batches(work, frames, int(np.clip(_CUBE_BATCH_BYTES // (4 * np.prod(shape)), 1, 64)))
+
+
+def _chosen(frames: Ints | None, allowed: Ints) -> Ints:
+    if frames is None:
+        return allowed
+    frames = np.asarray(frames, dtype=np.int64)
+    if len(refused := np.setdiff1d(frames, allowed)):
+        raise ValueError(f"frames {refused[:5]} are missing, invalid or first after a gap")
+    return frames
+
+
+def _in_batches(
+    work: Callable[[Ints], np.ndarray], frames: Ints, size: int
+) -> Iterator[tuple[Ints, np.ndarray]]:
+    # Nothing runs while the caller has a batch, so at most one batch per core is in memory.
+    for first in range(0, len(frames), size * cores()):
+        group = frames[first : first + size * cores()]
+        batches = np.array_split(group, min(cores(), len(group)))
+        yield from zip(batches, in_threads(work, batches), strict=True)
+
+
+def _waveform(profile: Profile) -> tuple[object, ...]:
+    sweep = profile.start_hz, profile.slope_hz_per_s, profile.sample_rate_hz, profile.adc_start_s
+    return *sweep, profile.samples, profile.board, profile.transmitters, profile.enabled_rx
+
+
+class _Signals:
+    """Reads what an imager focuses: calibrated, aligned [frame, loop, channel, sample]."""
+
+    def __init__(self, capture: Capture, imager: Imager, loops: int) -> None:
+        profile = capture.profile
+        if _waveform(profile) != _waveform(imager.profile):
+            raise InputError("The capture and the imager have different waveforms or antennas.")
+        if not 1 <= loops <= profile.loops:
+            raise InputError(
+                f"{loops} loops were asked for, and a frame has {profile.loops}. "
+                f"Give a number from 1 to {profile.loops}."
+            )
+        self.capture, self.loops = capture, loops
+        self.chirps, self.receivers = imager.channels
+        slots = (np.arange(self.chirps.max() + 1) - self.chirps.mean()) / profile.chirps
+        self.weights = alignment_weights(slots, profile.loops, loops)
+        self.gain: Complexes = profile.channel_gain[imager.channels].astype(np.complex64)[:, None]
+        if capture.correction is not None:
+            self.gain = self.gain * capture.correction[imager.channels]
+
+    def __call__(self, frames: Ints) -> Complexes:
+        profile = self.capture.profile
+        chirps, _, recorded = self.weights.shape
+        out = np.empty((len(frames), self.loops, len(self.chirps), profile.samples), np.complex64)
+        for frame, signals in zip(frames.tolist(), out, strict=True):
+            raw = self.capture.raw(frame, slice(recorded)).reshape(recorded, profile.chirps, -1)
+            aligned: Floats = raw[:, :chirps].swapaxes(0, 1).astype(np.float32, order="C")
+            if recorded > 1:
+                aligned = self.weights @ aligned
+            by_rx = aligned.view(np.complex64).reshape(chirps, self.loops, profile.samples, -1)
+            np.multiply(by_rx[self.chirps, :, :, self.receivers].swapaxes(0, 1), self.gain, signals)
+        return out
+
+
+def _empty_room(background: Capture, capture: Capture, imager: Imager) -> Complexes:
+    """[channel, sample]: the mean echo of a take with nobody in it."""
+    if _waveform(background.profile) != _waveform(capture.profile):
+        raise InputError("The empty room has another waveform. Record it with the take's config.")
+    if (background.correction is None) != (capture.correction is None):
+        raise InputError("Open the take and its empty room with the same calibration.")
+    valid = np.flatnonzero(background.valid)
+    if not len(valid):
+        raise InputError("The empty-room take has no whole frame. Record it again.")
+    signals_of = _Signals(background, imager, 1)
+    chosen = valid[:: -(-len(valid) // _BACKGROUND_FRAMES)]
+    return signals_of(chosen)[:, 0].mean(axis=0)

@@ -1,0 +1,1 @@
+"""Heatmaps and cubes as arrays, pictures and videos."""

@@ -1,0 +1,1 @@
+"""What the capture commands show in a terminal."""
