@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rfcalib.footage.ticks import Footage
 from rfcalib.poses.data.detections import Detections
-from rfcalib.poses.data.poses import DamagedFileError, Poses, read_arrays
+from rfcalib.poses.data.poses import DamagedFileError, Poses, read_npz
 from rfcalib.poses.data.settings import METHOD, PoseSettings
 from rfcalib.poses.detect.weights import load_weights
 from rfcalib.poses.people.subjects import Area
@@ -101,7 +101,7 @@ class _Cached(NamedTuple):
 def _cached(path: Path | None, inputs: str) -> _Cached | None:
     """What the file holds, if it was made from these inputs."""
     if path is not None:
-        with suppress(DamagedFileError), read_arrays(path) as file:
+        with suppress(DamagedFileError), read_npz(path) as file:
             if str(file["inputs"]) == inputs:
                 return _Cached(Detections.load(path), str(file["steering"]), bool(file["sound"]))
     return None

@@ -160,10 +160,10 @@ class Prediction:
     def scores(self, echoes: Echoes) -> tuple[Floats, Floats]:
         """Each point's log-likelihood ratio [frame, point], and its gradient [..., unknown]."""
         spots, (frames, points) = self.spots, echoes.range_m.shape
-        blame, beyond, beside = spots.at(echoes)
-        total = np.einsum("fps->fp", blame) + np.float32(STRAY_DENSITY)
-        blame *= (1 / total)[..., None]
-        pull_beyond, pull_beside = blame * beyond, blame * beside
+        responsibility, beyond, beside = spots.at(echoes)
+        total = np.einsum("fps->fp", responsibility) + np.float32(STRAY_DENSITY)
+        responsibility *= (1 / total)[..., None]
+        range_score, cosine_score = responsibility * beyond, responsibility * beside
         widths = np.stack([spots.range_width_m, spots.cosine_width])
         scores = np.empty((frames, points, len(PRIOR_MEAN)), np.float32)
 
@@ -175,18 +175,21 @@ class Prediction:
         is_part, has_width = (np.tile(table, (people, 1)) for table in (_IS_PART, _HAS_WIDTH))
         for name, change in self._shared.items():
             along, across = (columns(change[:, i]) / widths[i, ..., None] for i in range(2))
-            scores[..., AT[name]] = pull_beyond @ along + pull_beside @ across
+            scores[..., AT[name]] = range_score @ along + cosine_score @ across
         for name, change in self._per_part.items():
             along, across = (change.reshape(widths.shape) / widths)[..., None] * is_part
-            scores[..., AT[name]] = pull_beyond @ along + pull_beside @ across
+            scores[..., AT[name]] = range_score @ along + cosine_score @ across
 
         # Shares add up to 1, so what one spot gains the others lose.
-        surplus = blame - (1 - STRAY_DENSITY / total)[..., None] * spots.share[:, None]
+        surplus = responsibility - (1 - STRAY_DENSITY / total)[..., None] * spots.share[:, None]
         scores[..., AT["log_gain"]] = surplus @ is_part
         scores[..., AT["fading"]] = surplus @ columns(self._fading)
 
         depth, breadth, beam = (columns(values[None]) for values in self._widening)
-        too_far, too_wide = pull_beyond * beyond - blame, pull_beside * beside - blame
+        too_far, too_wide = (
+            range_score * beyond - responsibility,
+            cosine_score * beside - responsibility,
+        )
         scores[..., AT["log_range_width"]] = too_far @ (depth * has_width)
         scores[..., AT["log_across_width"]] = too_wide @ (breadth * has_width)
         scores[..., AT["log_beam"]] = too_wide @ beam

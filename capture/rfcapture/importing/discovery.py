@@ -15,7 +15,7 @@ Kind = Literal["camera", "radar"]
 
 
 @dataclass(frozen=True)
-class Source:
+class Recording:
     name: str
     kind: Kind
     path: Path
@@ -38,7 +38,7 @@ def known_as(name: str, names: Iterable[str]) -> str | None:
     return next((other for other in names if name_key(other) == name_key(name)), None)
 
 
-def discover(arguments: Sequence[str], rig: Rig, present: Iterable[str]) -> list[Source]:
+def discover(arguments: Sequence[str], rig: Rig, present: Iterable[str]) -> list[Recording]:
     """`arguments` are `[NAME=]PATH`; `present` are the streams that the take already has."""
     found: list[tuple[str | None, str, Kind, Path]] = []
     for name, text in map(split_name, arguments):
@@ -59,12 +59,12 @@ def discover(arguments: Sequence[str], rig: Rig, present: Iterable[str]) -> list
     claimed = [*present, *(given or own for given, own, _, _ in found)]
     free = [name for name in rig.radars if not known_as(name, claimed)]
     sources = [
-        Source(_camera_name(given or own, rig), kind, path)
+        Recording(_camera_name(given or own, rig), kind, path)
         if kind == "camera"
-        else Source(_radar_name(given, own, path, rig, free), kind, path)
+        else Recording(_radar_name(given, own, path, rig, free), kind, path)
         for given, own, kind, path in found
     ]
-    seen: dict[str, Source] = {}
+    seen: dict[str, Recording] = {}
     for source in sources:
         if (twin := seen.setdefault(name_key(source.name), source)) is not source:
             raise InputError(

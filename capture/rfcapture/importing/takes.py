@@ -8,7 +8,7 @@ from pathlib import Path
 
 import rfsync
 from rfcapture.drafts import Draft, extend_take, new_take
-from rfcapture.importing.discovery import Source, discover, known_as, split_name
+from rfcapture.importing.discovery import Recording, discover, known_as, split_name
 from rfcapture.importing.found import Copy, Found
 from rfcapture.importing.radars import Reading, find_radar
 from rfcapture.importing.stamps import is_shared, read_stamps, stamps_of, table_beside
@@ -127,7 +127,7 @@ def _numbers(option: str, entries: Sequence[str], names: Sequence[str]) -> dict[
 
 
 def _read(
-    sources: list[Source], rig: Rig, options: ImportOptions, span_ns: tuple[int, int] | None
+    sources: list[Recording], rig: Rig, options: ImportOptions, span_ns: tuple[int, int] | None
 ) -> tuple[list[Found], dict[str, Placed]]:
     cameras, radars = ([s.name for s in sources if s.kind == k] for k in ("camera", "radar"))
     fps = _numbers("--fps", options.fps, cameras)

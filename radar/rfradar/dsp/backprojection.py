@@ -34,11 +34,11 @@ _BLOCK_CELLS = 512
 class _Patch:
     first_bin: int
     basis: Complexes  # [dimension, channel]
-    weights: Complexes  # [ring, seat, tap x dimension]; short rings are padded with zeros
-    seat: Ints  # [cell] among all the rings' seats
+    weights: Complexes  # [ring, slot, tap x dimension]; short rings are padded with zeros
+    slot: Ints  # [cell] among all the rings' slots
 
     @property
-    def seats(self) -> int:
+    def slots(self) -> int:
         return math.prod(self.weights.shape[:2])
 
 
@@ -69,10 +69,10 @@ class BackProjection:
         groups = np.split(wanted[order], np.flatnonzero(np.diff(patch[order])) + 1)
         self._patches = in_threads(lambda at: self._patch(depth_m[at], across_m[at]), groups)
         # The patches fill consecutive rows of one table, after a row of zeros.
-        *self._first_rows, self._rows = accumulate((p.seats for p in self._patches), initial=1)
+        *self._first_rows, self._rows = accumulate((p.slots for p in self._patches), initial=1)
         self._row = np.zeros(len(depth_m), np.intp)
         for cells, made, first_row in zip(groups, self._patches, self._first_rows, strict=True):
-            self._row[cells] = first_row + made.seat
+            self._row[cells] = first_row + made.slot
         first_bin = min(p.first_bin for p in self._patches)
         last_bin = max(p.first_bin + len(p.weights) + self._taps - 1 for p in self._patches)
         self._bins = np.arange(first_bin, last_bin)
@@ -89,14 +89,14 @@ class BackProjection:
         rows = space[: self._rows * frames].reshape(self._rows, frames)
         rows[0] = 0
         for patch, first_row in zip(self._patches, self._first_rows, strict=True):
-            rings, seats, width = patch.weights.shape
+            rings, slots, width = patch.weights.shape
             first = patch.first_bin - self._bins[0]
             reduced = patch.basis @ bins[first : first + rings + self._taps - 1]
             # Neighbouring rings share all their taps but one.
             strides = (reduced[0].nbytes, reduced[0, 0].nbytes, reduced.itemsize)
             taps = as_strided(reduced, (rings, width, frames), strides)
-            place = rows[first_row : first_row + patch.seats]
-            np.matmul(patch.weights, taps, out=place.reshape(rings, seats, frames))
+            place = rows[first_row : first_row + patch.slots]
+            np.matmul(patch.weights, taps, out=place.reshape(rings, slots, frames))
         for first in range(0, len(self._row), _BLOCK_CELLS):
             cells = slice(first, first + _BLOCK_CELLS)
             values = rows.take(self._row[cells], axis=0)
@@ -124,11 +124,11 @@ class BackProjection:
 
         first_bin, order = int(ring.min()), np.argsort(ring, kind="stable")
         ring, counts = ring - first_bin, np.bincount(ring - first_bin)
-        seat = np.empty_like(ring)
-        seat[order] = np.arange(len(ring)) - np.repeat(np.cumsum(counts) - counts, counts)
-        seated = np.zeros((len(counts), counts.max(), reduced.shape[1]), np.complex64)
-        seated[ring, seat] = reduced
-        return _Patch(first_bin, basis.conj().T.copy(), seated, ring * counts.max() + seat)
+        slot = np.empty_like(ring)
+        slot[order] = np.arange(len(ring)) - np.repeat(np.cumsum(counts) - counts, counts)
+        padded = np.zeros((len(counts), counts.max(), reduced.shape[1]), np.complex64)
+        padded[ring, slot] = reduced
+        return _Patch(first_bin, basis.conj().T.copy(), padded, ring * counts.max() + slot)
 
     def _cell_weights(self, depth_m: Floats, across_m: Floats) -> tuple[Ints, Complexes]:
         """Each cell's first bin [cell], and its weights [cell, tap, channel] from there on."""

@@ -12,7 +12,7 @@ def alignment_weights(slots: Floats, frame_loops: int, loops: int) -> Floats:
     """float32 [chirp, imaged loop, recorded loop] that resample every chirp to common instants.
 
     `slots` [chirp] says how late each chirp is, as a fraction of a loop. The weights apply to the
-    first loops of a frame. They are the least-squares ones for a Gaussian spread of velocities,
+    first loops of a frame. They are ordinary kriging's, for a Gaussian spread of velocities,
     and keep a static echo exactly. Unlike a phase per Doppler bin, they fade out near the velocity
     limit, where a target's direction is in doubt. With one loop they do nothing.
     """
@@ -20,13 +20,13 @@ def alignment_weights(slots: Floats, frame_loops: int, loops: int) -> Floats:
     recorded = np.arange(min(frame_loops, first + loops + _MARGIN_LOOPS))
     instants = first + np.arange(loops) - slots[:, None]  # on each chirp's own time axis
 
-    def likeness(lag: Floats) -> Floats:
+    def correlation(lag: Floats) -> Floats:
         return np.exp(-((2 * np.pi * _DOPPLER_SPREAD * lag) ** 2) / 2)
 
     # The last row and column make each set of weights sum to one.
-    system = np.pad(likeness(recorded[:, None] - recorded * 1.0), (0, 1), constant_values=1)
+    system = np.pad(correlation(recorded[:, None] - recorded * 1.0), (0, 1), constant_values=1)
     system[-1, -1] = 0
     wanted = np.pad(
-        likeness(instants[..., None] - recorded), [(0, 0), (0, 0), (0, 1)], constant_values=1
+        correlation(instants[..., None] - recorded), [(0, 0), (0, 0), (0, 1)], constant_values=1
     )
     return (wanted @ np.linalg.inv(system))[..., :-1].astype(np.float32)

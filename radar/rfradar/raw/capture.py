@@ -17,7 +17,7 @@ from rfradar.profile import Profile
 from rfradar.raw.bytestream import part_files
 from rfradar.raw.cascade import CascadeSource, data_files
 from rfradar.raw.dca1000 import Dca1000Source
-from rfradar.raw.source import Source, to_complex
+from rfradar.raw.source import FrameReader, to_complex
 
 Frames = int | slice | Sequence[int] | Ints
 Location = str | os.PathLike[str]
@@ -29,7 +29,7 @@ class Capture:
     It holds no open file, so threads can share it and it can be pickled.
     """
 
-    def __init__(self, source: Source, calibration: ChannelCalibration | None = None) -> None:
+    def __init__(self, source: FrameReader, calibration: ChannelCalibration | None = None) -> None:
         self._source, self.path = source, source.path
         self._calibration_notes = calibration.notes if calibration else ()
         self.profile = profile = source.profile
@@ -113,7 +113,7 @@ def open_capture(
             f"{path} is {kinds[0]}, and the config is for {kinds[1]}. "
             "Give the config that this was recorded with."
         )
-    source: Source
+    source: FrameReader
     if path.is_dir():
         if iq_order or lanes:
             raise InputError("A cascade has one word order. Leave out --iq-order and --lanes.")

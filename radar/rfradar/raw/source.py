@@ -10,7 +10,7 @@ from rfcore.errors import InputError
 from rfradar.profile import Profile
 
 
-class Source(Protocol):
+class FrameReader(Protocol):
     path: Path
     profile: Profile
     frame_number: Ints  # [frame]

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import rfcalib
-from rfcalib.poses import pipeline as labelling
-from rfcalib.poses.data.poses import write_arrays
+from rfcalib.poses import pipeline
+from rfcalib.poses.data.poses import write_npz
 from rfcapture import Study, create_study
 from rfcore.errors import InputError
 from rfrig.sim.bulk import write_take
@@ -48,8 +48,8 @@ def study(labelled, tmp_path, monkeypatch):
 
 @pytest.fixture
 def detector_runs(monkeypatch):
-    runs, detect = [], labelling._detect
-    monkeypatch.setattr(labelling, "_detect", lambda *a: runs.append(a) or detect(*a))
+    runs, detect = [], pipeline._detect
+    monkeypatch.setattr(pipeline, "_detect", lambda *a: runs.append(a) or detect(*a))
     return runs
 
 
@@ -125,7 +125,7 @@ def test_a_damaged_file_is_made_again_alike_and_a_newer_one_is_kept(study):
     np.savez(path, format_version=2)
     with pytest.raises(InputError, match="Upgrade rfrig"):
         rfcalib.ensure_poses(study, take)
-    write_arrays(path)
+    write_npz(path)
     assert not rfcalib.has_fresh_poses(study, take)
 
 

@@ -48,7 +48,7 @@ def test_a_reflector_shows_in_both_windows_where_its_label_does(x, y, z, mirror)
 
 def test_shaken_windows_give_their_poses_back():
     torch.manual_seed(0)
-    windows = Cropper(shape()).follow(reflector(1, 3, 1).repeat(16, 1, 1, 1, 1), shaken=True)
+    windows = Cropper(shape()).follow(reflector(1, 3, 1).repeat(16, 1, 1, 1, 1), jittered=True)
     pose_m = torch.randn(16, 14, 3)
     assert 0 < windows.mirrored.sum() < 16
     torch.testing.assert_close(windows.to_room(windows.from_room(pose_m)), pose_m)

@@ -11,7 +11,7 @@ from rfcalib.cameras.boards.sightings import Sightings
 from rfcalib.cameras.camera import Camera
 from rfcalib.cameras.solver.bundle import LENS, WIDTH, Estimate, Prior, Projection, Views, adjust
 from rfcalib.cameras.solver.lens import lens_camera, lens_prior, lens_terms
-from rfcalib.cameras.solver.start import Poses
+from rfcalib.cameras.solver.start import BoardPoses
 from rfcalib.cameras.solver.trajectory import Timeline
 
 _DISTINCT = 0.01  # of the picture's diagonal
@@ -82,7 +82,7 @@ def _fit(seen: Sightings, board: Board, fisheye: bool, tolerance: float) -> Lens
 
 
 def _alone(seen: Sightings, camera: Camera, board: Board) -> tuple[Views, Estimate]:
-    poses = Poses.of([seen], [camera], board)
+    poses = BoardPoses.of([seen], [camera], board)
     timeline = Timeline.of_moments(np.arange(len(poses.camera)))
     height = np.array([seen.size[1]], float)
     views = Views(board.corners_m, poses.camera, poses.time_s, poses.pixels, timeline, height)

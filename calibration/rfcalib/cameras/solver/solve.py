@@ -94,7 +94,7 @@ def solve_rig(sightings: Sequence[Sightings], lenses: Sequence[LensFit], board: 
         as_seen_by(lens.standin, lens.camera, seen)
         for lens, seen in zip(lenses, sightings, strict=True)
     ]
-    poses = start.Poses.of(sightings, [lens.standin for lens in lenses], board)
+    poses = start.BoardPoses.of(sightings, [lens.standin for lens in lenses], board)
     timed = all(seen.timed for seen in sightings)
     if poses.timeline(timed).order > 1 and len(board.lookalike_orders) == 1:
         poses = poses.without_jumps()
@@ -115,7 +115,7 @@ def solve_rig(sightings: Sequence[Sightings], lenses: Sequence[LensFit], board: 
 
 
 def _solve(
-    poses: start.Poses, offset_s: Floats, lenses: Sequence[LensFit], board: Board, timed: bool
+    poses: start.BoardPoses, offset_s: Floats, lenses: Sequence[LensFit], board: Board, timed: bool
 ) -> Solution:
     corrected = replace(poses, time_s=poses.time_s + offset_s[poses.camera])
     timeline = corrected.timeline(timed)

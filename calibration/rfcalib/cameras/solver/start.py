@@ -20,7 +20,7 @@ _SMOOTH_RAD, _JUMP_RAD = np.radians([20, 45])  # from one frame to the next
 
 
 @dataclass(frozen=True, eq=False)
-class Poses:
+class BoardPoses:
     """The board in the frame of each view's camera, as that view alone suggests."""
 
     camera: Ints  # [view]
@@ -30,7 +30,9 @@ class Poses:
     position_m: Floats  # [view, xyz]
 
     @classmethod
-    def of(cls, sightings: Sequence[Sightings], lenses: Sequence[Camera], board: Board) -> Poses:
+    def of(
+        cls, sightings: Sequence[Sightings], lenses: Sequence[Camera], board: Board
+    ) -> BoardPoses:
         """Views that give no pose are dropped."""
         origin_ns = min(int(seen.time_ns[0]) for seen in sightings)
         camera = np.repeat(np.arange(len(sightings)), [len(seen) for seen in sightings])
@@ -49,12 +51,12 @@ class Poses:
         centred = np.nan_to_num(self.pixels - np.nanmean(self.pixels, axis=1, keepdims=True))
         return np.linalg.det(centred.transpose(0, 2, 1) @ centred)
 
-    def without_jumps(self) -> Poses:
+    def without_jumps(self) -> BoardPoses:
         """Drop lone views turned far from their neighbours in a film: they were misread."""
         jump = (np.diff(self.camera) == 0) & (_turns_rad(self.rotation, 1) > _JUMP_RAD)
         lone = jump[:-1] & jump[1:] & (_turns_rad(self.rotation, 2) < _JUMP_RAD)
         kept = ~np.pad(lone, 1)
-        return Poses(*(getattr(self, field.name)[kept] for field in fields(self)))
+        return BoardPoses(*(getattr(self, field.name)[kept] for field in fields(self)))
 
     def timeline(self, timed: bool) -> Timeline:
         """Interpolate between frames only where the board moves smoothly from one to the next."""
@@ -86,7 +88,7 @@ def _planar_pose(corners_m: Floats, rays: Floats) -> Floats:
     return np.full(6, np.nan)
 
 
-def clearest_views(poses: Poses, node: Ints, among: Bools) -> Ints:
+def clearest_views(poses: BoardPoses, node: Ints, among: Bools) -> Ints:
     """For each node [node], its clearest view `among` some; -1 if it has none."""
     views = np.flatnonzero(among)
     views = views[np.argsort(poses.clarity[views], kind="stable")]
@@ -95,7 +97,7 @@ def clearest_views(poses: Poses, node: Ints, among: Bools) -> Ints:
     return best
 
 
-def linked_groups(poses: Poses, node: Ints, cameras: int) -> list[list[int]]:
+def linked_groups(poses: BoardPoses, node: Ints, cameras: int) -> list[list[int]]:
     """The sets of cameras that shared views join, largest first."""
     sees = np.zeros((cameras, node.max() + 1))
     sees[poses.camera, node] = 1
@@ -106,7 +108,7 @@ def linked_groups(poses: Poses, node: Ints, cameras: int) -> list[list[int]]:
     return sorted(map(list, groups), key=len, reverse=True)
 
 
-def place_cameras(poses: Poses, node: Ints, board: Board) -> list[Rigid]:
+def place_cameras(poses: BoardPoses, node: Ints, board: Board) -> list[Rigid]:
     """Each `camera_from_world`, adding the best-linked camera to the placed ones in turn."""
     marks = board.outline_m
     if len(board.lookalike_orders) > 1:  # only the centre and the normal can be trusted
@@ -141,7 +143,7 @@ def _trimmed_fit(points_a_m: Floats, points_b_m: Floats) -> Rigid:
     return a_from_b
 
 
-def in_world(poses: Poses, cameras_from_world: Sequence[Rigid]) -> tuple[Floats, Floats]:
+def in_world(poses: BoardPoses, cameras_from_world: Sequence[Rigid]) -> tuple[Floats, Floats]:
     """Each view's board rotation [view, 3, 3] and position [view, xyz] in the world."""
     back = [pose.inverse() for pose in cameras_from_world]
     rotation = np.array([pose.rotation for pose in back])[poses.camera]
@@ -149,7 +151,9 @@ def in_world(poses: Poses, cameras_from_world: Sequence[Rigid]) -> tuple[Floats,
     return rotation @ poses.rotation, (rotation @ poses.position_m[..., None])[..., 0] + shift
 
 
-def numbered_alike(poses: Poses, cameras_from_world: Sequence[Rigid], board: Board) -> Poses:
+def numbered_alike(
+    poses: BoardPoses, cameras_from_world: Sequence[Rigid], board: Board
+) -> BoardPoses:
     """Renumber a symmetric chessboard's corners so that each view agrees with the one before."""
     orders = board.lookalike_orders
     if len(orders) == 1:

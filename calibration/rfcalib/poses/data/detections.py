@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rfcalib.poses.data.poses import read_arrays, write_arrays
+from rfcalib.poses.data.poses import read_npz, write_npz
 from rfcore.arrays import Floats, Ints
 from rfcore.skeleton import KEYPOINTS
 
@@ -44,9 +44,9 @@ class Detections:
         return Detections(*(getattr(self, field.name)[index] for field in fields(self)))
 
     def save(self, path: Path, **labels: str | bool) -> None:
-        write_arrays(path, **vars(self), **labels)
+        write_npz(path, **vars(self), **labels)
 
     @classmethod
     def load(cls, path: Path) -> Detections:
-        with read_arrays(path) as file:
+        with read_npz(path) as file:
             return cls(*(file[field.name] for field in fields(cls)))

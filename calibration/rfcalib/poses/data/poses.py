@@ -55,7 +55,7 @@ class Poses:
         )
 
     def save(self, path: Path) -> None:
-        write_arrays(
+        write_npz(
             path,
             position_m=self.position_m.astype(np.float32),
             time_ns=self.time_ns.astype(np.int64),
@@ -73,7 +73,7 @@ class Poses:
 
     @classmethod
     def load(cls, path: Path) -> Poses:
-        with read_arrays(path) as file:
+        with read_npz(path) as file:
             return cls(
                 position_m=file["position_m"],
                 time_ns=file["time_ns"],
@@ -96,13 +96,13 @@ class Header(NamedTuple):
 
 def read_header(path: Path) -> Header:
     """What a poses file was made from, without reading its arrays."""
-    with read_arrays(path) as file:
+    with read_npz(path) as file:
         return Header(
             str(file["source"]), str(file["fingerprint"]), json.loads(str(file["details"]))
         )
 
 
-def write_arrays(path: Path, **arrays: Any) -> None:
+def write_npz(path: Path, **arrays: Any) -> None:
     with replacing(Path(path)) as partial, partial.open("wb") as file:
         np.savez(file, format_version=FORMAT_VERSION, **arrays)
 
@@ -112,8 +112,8 @@ class DamagedFileError(InputError):
 
 
 @contextmanager
-def read_arrays(path: Path) -> Iterator[Mapping[str, Any]]:
-    """The arrays of a file from `write_arrays`, each read when it is asked for."""
+def read_npz(path: Path) -> Iterator[Mapping[str, Any]]:
+    """The arrays of a file from `write_npz`, each read when it is asked for."""
     try:
         with Path(path).open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
             check_version(path, file["format_version"].item(), FORMAT_VERSION)

@@ -9,7 +9,7 @@ from rfcalib.poses.people.tracking import Sights, Tracker, centre_m
 from rfcore.arrays import Bools, Floats
 from rfcore.skeleton import L_HIP, NECK, R_HIP
 
-_PATROL_S = 0.2  # between searches of one window, while someone is followed
+_SEARCH_PERIOD_S = 0.2  # between searches of one window, while someone is followed
 # Between searches of all cameras, which grow rarer while they find nobody new.
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.3, 6.4
 _USUAL_TORSO_M = 0.5
@@ -45,7 +45,7 @@ class Search:
             }
         if not cameras or (tracker.present and time_s < self.next_patrol_s):
             return {}
-        self.next_patrol_s = time_s + 0.99 * _PATROL_S
+        self.next_patrol_s = time_s + 0.99 * _SEARCH_PERIOD_S
         turns = range(1 if tracker.present else min(4, len(cameras)))
         return dict(self._patrol(cameras, tracker) for _ in turns)
 

@@ -21,7 +21,7 @@ from rfcore.progress import track as with_progress
 from rfcore.skeleton import L_HIP, NECK, R_HIP
 from rfcore.workers import cores, thread_pool
 
-_FLESH_M = 0.17  # from the outermost keypoint to the crown, fingertips or toes
+_BODY_MARGIN_M = 0.17  # from the outermost keypoint to the crown, fingertips or toes
 _TIGHTNESS = 0.87  # a tighter crop than the network asks for gives it more pixels, and less error
 
 
@@ -166,6 +166,6 @@ def _crops(pixels: Floats, px_per_m: Floats) -> tuple[Floats, Floats]:
     """The fields of `Crop` [camera, person, xy] for poses [camera, person, keypoint, xy]."""
     hip_px = (pixels[:, :, R_HIP] + pixels[:, :, L_HIP]) / 2
     radius_px = np.fmax.reduce(np.linalg.norm(pixels - hip_px[:, :, None], axis=-1), axis=-1)
-    radius_px += _FLESH_M * px_per_m
+    radius_px += _BODY_MARGIN_M * px_per_m
     spine = pixels[:, :, NECK] - hip_px
     return hip_px, spine * (_TIGHTNESS * radius_px / np.linalg.norm(spine, axis=-1))[..., None]

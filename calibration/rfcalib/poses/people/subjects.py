@@ -14,6 +14,7 @@ Area = tuple[tuple[float, float], tuple[float, float]]
 
 _REAL_AFTER_S = 0.5  # a shorter track is a coincidence of stray detections
 _SUBJECT_AFTER_S = 1.0  # in the capture area
+_AREA_CAMERA_SHARE = 0.75
 _SAME_SIZE = 0.07
 _SPEED_M_PER_S = 2.0
 
@@ -54,8 +55,8 @@ def find_people(footage: Footage, sights: Sights) -> list[Person]:
     for track in tracker.tracks:
         if len(track.ticks) >= (least := _ticks(footage, _REAL_AFTER_S)):
             new = Person.of(track, track.settled_from(within=int(least)))
-            doubts = [_doubt(person, new, footage.period_s) for person in people]
-            if doubts and doubts[best := int(np.argmin(doubts))] < 1:
+            mismatches = [_mismatch(person, new, footage.period_s) for person in people]
+            if mismatches and mismatches[best := int(np.argmin(mismatches))] < 1:
                 people[best] = people[best].followed_by(new)
             else:
                 people.append(new)
@@ -67,7 +68,7 @@ def _ticks(footage: Footage, seconds: float) -> float:
     return min(seconds / footage.period_s, len(footage.time_ns) / 2)
 
 
-def _doubt(earlier: Person, later: Person, period_s: float) -> float:
+def _mismatch(earlier: Person, later: Person, period_s: float) -> float:
     """Under 1 if `later` may be `earlier` again: of their size, and within their reach."""
     gap_s = (later.ticks[0] - earlier.ticks[-1]) * period_s
     if gap_s <= 0:
@@ -94,7 +95,7 @@ def choose_subjects(
     else:
         cameras = [footage.in_view(person.centre_m).sum(axis=0) for person in people]
         most = max((np.quantile(seen_by, 0.9) for seen_by in cameras), default=0)
-        inside = [seen_by > 0.75 * most for seen_by in cameras]
+        inside = [seen_by > _AREA_CAMERA_SHARE * most for seen_by in cameras]
     time_inside = np.array([within.sum() for within in inside])
     # Between people who were there all along, the one seen by more cameras comes first.
     order = np.lexsort(([-seen_by.sum() for seen_by in cameras], -time_inside))

@@ -19,7 +19,7 @@ LOST_AFTER_S = 1.0
 _MATCH_M = 0.3  # how far a detection may lie from where its person is expected
 _AGREE_M = 0.17  # how far from where the other views put them
 _SETTLED_M = 0.06
-_TOSS_UP_M = 0.08
+_AMBIGUOUS_M = 0.08
 _SWERVE_M_PER_S = 1.0
 _SAME_PERSON_M = 0.2
 _PAIR_M = 0.08  # how far each of two views may lie from a new person
@@ -177,7 +177,7 @@ class Tracker:
         distance_m[distance_m > np.array(reach_m)[:, None]] = np.inf
         nearest_m = distance_m.min(axis=0)
         # Someone hidden behind another must not be given that other's detection.
-        distance_m[distance_m > nearest_m + _TOSS_UP_M] = np.inf
+        distance_m[distance_m > nearest_m + _AMBIGUOUS_M] = np.inf
         owner = _assign(sights, distance_m)
         for index, track in enumerate(self.present):
             track.update(tick, time_s, sights[owner == index])

@@ -1,4 +1,4 @@
-"""One reading of a take's detections: who was there, and where their keypoints were."""
+"""Data association: which detections are of which person, and their triangulation."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -16,10 +16,11 @@ from rfcore.arrays import Bools, Floats, Ints
 from rfcore.skeleton import KEYPOINTS
 
 _MIN_CONFIDENCE = 0.05
+_MIN_SEEN_SHARE = 0.2  # of the pictures that should show a person, for a camera to confirm them
 _SEPARATOR = 10  # empty frames between people, so that no motion is seen from one to the next
 
 
-class Scene:
+class Association:
     """It takes the cameras' `delay_s` [camera] as given, and does without those at fault."""
 
     def __init__(
@@ -69,8 +70,10 @@ class Scene:
     def _is_phantom(self, person: Person) -> bool:
         """Any two cameras that face a person nearly agree on one, however wrong they are."""
         expected = self._expected(person).sum(axis=1)
-        sees = self._marks(np.concatenate(person.rows)).sum(axis=1) > 0.2 * expected
-        return bool(sees.sum() <= 2 <= (~sees & (expected > 0.2 * expected.max())).sum())
+        sees = self._marks(np.concatenate(person.rows)).sum(axis=1) > _MIN_SEEN_SHARE * expected
+        return bool(
+            sees.sum() <= 2 <= (~sees & (expected > _MIN_SEEN_SHARE * expected.max())).sum()
+        )
 
     def placed(self) -> Bools:
         """For each tick at which most cameras saw someone, whether anyone has a place."""

@@ -13,10 +13,12 @@ _ALL_BONES = np.array([*BONES, (R_HIP, L_HIP)])
 _RIGID_BONES = np.array([*LIMB_BONES, (R_HIP, L_HIP)])
 _BONE_PLAY_M = 0.008  # keypoints are not quite the joints' centres
 _MIN_FRAMES = 10
-_STENCIL = np.array([-1.0, 3, -3, 1])  # steady acceleration costs nothing, so nothing lags
+_THIRD_DIFFERENCE = np.array([-1.0, 3, -3, 1])  # steady acceleration costs nothing, so nothing lags
 _LEAST_MOTION = 0.25  # times the noise: jerk that is assumed even where none shows
 _MEDIAN_CHI2_3 = 0.79  # of the mean of three squared normal numbers
 _FEW_VIEWS = 3
+_DISLOCATED_M, _DISLOCATED_SHARE = 0.1, 0.15  # beyond a bone's own scatter
+_RESTING_QUANTILE = 0.3  # of the keypoints: the jerk of the calmest ones is all noise
 
 
 def refine(position_m: Floats, covariance_m2: Floats, views: Ints) -> Floats:
@@ -27,7 +29,7 @@ def refine(position_m: Floats, covariance_m2: Floats, views: Ints) -> Floats:
     position_m[_dislocated(position_m, covariance_m2)] = np.nan
     unknown = np.isnan(position_m[..., 0])
     covariance_m2 = np.where(unknown[..., None, None], np.eye(3), covariance_m2)
-    return _keep_bones(_smooth(position_m, covariance_m2), covariance_m2)
+    return _keep_bones(_whittaker_smooth(position_m, covariance_m2), covariance_m2)
 
 
 def refined_covariance(covariance_m2: Floats, moved_m: Floats) -> Floats:
@@ -61,27 +63,30 @@ def _bones(position_m: Floats, bones: Ints) -> tuple[Floats, Floats, Floats]:
 def _dislocated(position_m: Floats, covariance_m2: Floats) -> Bools:
     """The less certain end of each bone whose length is far off."""
     _, excess_m, usual_m = _bones(position_m, _ALL_BONES)
-    frame, bone = np.nonzero(np.abs(excess_m) > 0.1 + 0.15 * usual_m + 3 * median(np.abs(excess_m)))
-    doubt = np.einsum("...ii", covariance_m2[frame[:, None], _ALL_BONES[bone]])
+    limit_m = _DISLOCATED_M + _DISLOCATED_SHARE * usual_m + 3 * median(np.abs(excess_m))
+    frame, bone = np.nonzero(np.abs(excess_m) > limit_m)
+    variance_m2 = np.einsum("...ii", covariance_m2[frame[:, None], _ALL_BONES[bone]])
     dislocated = np.zeros(position_m.shape[:2], bool)
-    dislocated[frame, _ALL_BONES[bone, doubt.argmax(axis=1)]] = True
+    dislocated[frame, _ALL_BONES[bone, variance_m2.argmax(axis=1)]] = True
     return dislocated
 
 
-def _smooth(position_m: Floats, covariance_m2: Floats) -> Floats:
-    """Penalise each keypoint's jerk by as much as its own jerk, there and then, is noise."""
-    frames, order = len(position_m), len(_STENCIL) - 1
+def _whittaker_smooth(position_m: Floats, covariance_m2: Floats) -> Floats:
+    """A Whittaker smoother of order 3, whose penalty is high only where the jerk is noise."""
+    frames, order = len(position_m), len(_THIRD_DIFFERENCE) - 1
     variance = np.einsum("...ii", covariance_m2) / 3
     jerk = np.square(np.diff(position_m, order, axis=0)).mean(axis=-1)
-    noise = sliding_window_view(variance, order + 1, axis=0) @ _STENCIL**2
+    noise = sliding_window_view(variance, order + 1, axis=0) @ _THIRD_DIFFERENCE**2
     whole = np.isfinite(jerk)  # nothing is smoothed across a gap
     if not whole.any():
         return position_m
     # A view's error that persists from frame to frame leaves no jerk, and cannot be smoothed away.
-    noise = noise * np.minimum(1, np.nanquantile(median(jerk / noise), 0.3) / _MEDIAN_CHI2_3)
+    noise = noise * np.minimum(
+        1, np.nanquantile(median(jerk / noise), _RESTING_QUANTILE) / _MEDIAN_CHI2_3
+    )
     excess = np.where(whole, jerk - noise, 0)
     motion = np.maximum(uniform_filter1d(excess, 5, axis=0), uniform_filter1d(excess, 25, axis=0))
-    stiffness = whole / (np.maximum(motion, _LEAST_MOTION * noise) + 1e-12)
+    penalty = whole / (np.maximum(motion, _LEAST_MOTION * noise) + 1e-12)
 
     precision, smoothed_m = np.linalg.inv(covariance_m2), np.empty_like(position_m)
     for keypoint in range(position_m.shape[1]):
@@ -89,16 +94,18 @@ def _smooth(position_m: Floats, covariance_m2: Floats) -> Floats:
         for row, column in zip(*np.tril_indices(3), strict=True):
             band[row - column, :, column] = precision[:, keypoint, row, column]
         for row, column in zip(*np.tril_indices(order + 1), strict=True):
-            product = _STENCIL[row] * _STENCIL[column] * stiffness[:, keypoint, None]
+            product = (
+                _THIRD_DIFFERENCE[row] * _THIRD_DIFFERENCE[column] * penalty[:, keypoint, None]
+            )
             band[3 * (row - column), column : frames - order + column] += product
-        pull = precision[:, keypoint] @ np.nan_to_num(position_m[:, keypoint, :, None])
-        solved = solveh_banded(band.reshape(len(band), -1), pull.ravel(), lower=True)
+        weighted_m = precision[:, keypoint] @ np.nan_to_num(position_m[:, keypoint, :, None])
+        solved = solveh_banded(band.reshape(len(band), -1), weighted_m.ravel(), lower=True)
         smoothed_m[:, keypoint] = solved.reshape(frames, 3)
     return smoothed_m + 0 * position_m
 
 
 def _keep_bones(position_m: Floats, covariance_m2: Floats) -> Floats:
-    """Move keypoints, most where they are least certain, until bones have their usual length."""
+    """One Kalman update with the bones' usual lengths: the least certain keypoints move most."""
     direction, excess_m, _ = _bones(position_m, _RIGID_BONES)
     direction, excess_m = np.nan_to_num(direction), np.nan_to_num(excess_m)
     ends = np.zeros((len(_RIGID_BONES), position_m.shape[1]))
@@ -106,11 +113,11 @@ def _keep_bones(position_m: Floats, covariance_m2: Floats) -> Floats:
     moved_m = np.empty_like(position_m)
     for first in range(0, len(position_m), 1000):
         part = slice(first, first + 1000)
-        stretch = ends[..., None] * direction[part, :, None]  # [frame, bone, keypoint, xyz]
-        give = np.einsum("fkij,fbkj->fbki", covariance_m2[part], stretch)
-        normal = np.einsum("faki,fbki->fab", stretch, give) + _BONE_PLAY_M**2 * np.eye(
+        jacobian = ends[..., None] * direction[part, :, None]  # [frame, bone, keypoint, xyz]
+        gain = np.einsum("fkij,fbkj->fbki", covariance_m2[part], jacobian)
+        normal = np.einsum("faki,fbki->fab", jacobian, gain) + _BONE_PLAY_M**2 * np.eye(
             len(_RIGID_BONES)
         )
-        force = np.linalg.solve(normal, excess_m[part, :, None])[..., 0]
-        moved_m[part] = position_m[part] - np.einsum("fb,fbki->fki", force, give)
+        multiplier = np.linalg.solve(normal, excess_m[part, :, None])[..., 0]
+        moved_m[part] = position_m[part] - np.einsum("fb,fbki->fki", multiplier, gain)
     return moved_m

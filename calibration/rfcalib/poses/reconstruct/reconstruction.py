@@ -9,7 +9,7 @@ from rfcalib.poses.data.detections import Detections
 from rfcalib.poses.data.poses import Poses
 from rfcalib.poses.people.subjects import Area, Person
 from rfcalib.poses.people.tracking import LOST_AFTER_S
-from rfcalib.poses.reconstruct.association import Scene
+from rfcalib.poses.reconstruct.association import Association
 from rfcalib.poses.reconstruct.priors import refine, refined_covariance
 from rfcalib.poses.reconstruct.residuals import Fault
 from rfcalib.poses.reconstruct.uncertainty import (
@@ -29,6 +29,7 @@ Solver = Callable[..., Triangulation]
 
 MAX_ERROR_M = 0.3
 MAX_DELAY_S = 0.35
+_MIN_PLACED_SHARE = 0.4
 _NOTED_DELAY_S = 0.02
 _REMATCH_DELAY_S = 0.05
 _RECALIBRATE = (
@@ -47,43 +48,43 @@ def reconstruct(
     solver: Solver | None = None,
 ) -> Poses:
     """Label the subjects. Cameras that disagree with the rest are left out, with a note."""
-    scene = _sound_scene(footage, detections, people, area)
-    position_m, error_m, views = _labels(scene, priors, solver)
-    bystanders = [one for one in scene.everyone if one not in scene.subjects]
-    figures = _camera_figures(scene)
+    association = _consistent_association(footage, detections, people, area)
+    position_m, error_m, views = _labels(association, priors, solver)
+    bystanders = [one for one in association.everyone if one not in association.subjects]
+    figures = _camera_figures(association)
     return Poses(
         position_m=position_m,
         time_ns=footage.time_ns,
         error_m=error_m,
         views=views,
-        person_id=np.arange(len(scene.subjects)),
+        person_id=np.arange(len(association.subjects)),
         bystanders=_head_count(footage, bystanders),
         source="",
-        notes=tuple(_notes(scene, figures)),
+        notes=tuple(_notes(association, figures)),
         details={"cameras": figures},
     )
 
 
-def _sound_scene(
+def _consistent_association(
     footage: Footage, detections: Detections, people: int | None, area: Area | None
-) -> Scene:
-    """Read the scene again for each camera that is left out, or refuse the calibration."""
+) -> Association:
+    """Associate again for each camera that is left out, or refuse the calibration."""
     cameras = len(footage.cameras)
     delay_s: Floats = np.zeros(cameras)
     faults, rematched = dict[int, Fault](), False
     while True:
-        scene = Scene(footage, detections, delay_s, faults, people, area)
-        placed = scene.placed()
-        if len(placed) >= min(3, len(footage.time_ns)) and placed.mean() < 0.4:
+        association = Association(footage, detections, delay_s, faults, people, area)
+        placed = association.placed()
+        if len(placed) >= min(3, len(footage.time_ns)) and placed.mean() < _MIN_PLACED_SHARE:
             raise InputError(
                 f"Most cameras see a person in {len(placed)} frames, but their views meet in "
                 f"a human-sized body in only {placed.sum()}. {_RECALIBRATE}"
             )
-        if not scene.subjects:
-            return scene
-        if not rematched and np.abs(scene.found_delay_s).max() > _REMATCH_DELAY_S:
-            delay_s, rematched = scene.found_delay_s, True
-        elif fault := scene.fault():
+        if not association.subjects:
+            return association
+        if not rematched and np.abs(association.found_delay_s).max() > _REMATCH_DELAY_S:
+            delay_s, rematched = association.found_delay_s, True
+        elif fault := association.fault():
             # The faulty camera may have passed for a late one, or made others seem so.
             faults[fault.camera], delay_s, rematched = fault, np.zeros(cameras), False
             if 2 * len(faults) >= cameras:
@@ -93,13 +94,13 @@ def _sound_scene(
                     f"({names}); most need to agree. {_RECALIBRATE}"
                 )
         else:
-            _check_delays(scene)
-            return scene
+            _check_delays(association)
+            return association
 
 
-def _check_delays(scene: Scene) -> None:
+def _check_delays(association: Association) -> None:
     """A wrong calibration can pass for a long delay, so none is believed."""
-    if (spread_s := np.ptp(scene.given_delay_s + scene.found_delay_s)) > MAX_DELAY_S:
+    if (spread_s := np.ptp(association.given_delay_s + association.found_delay_s)) > MAX_DELAY_S:
         raise InputError(
             f"The cameras only agree if their frames are taken {1000 * spread_s:.0f} ms apart; up "
             f"to {1000 * MAX_DELAY_S:.0f} ms is corrected. Cut the videos to a common start. "
@@ -107,26 +108,30 @@ def _check_delays(scene: Scene) -> None:
         )
 
 
-def _labels(scene: Scene, priors: bool, solver: Solver | None) -> tuple[Floats, Floats, Ints]:
+def _labels(
+    association: Association, priors: bool, solver: Solver | None
+) -> tuple[Floats, Floats, Ints]:
     """The position_m, error_m and views of `Poses`."""
-    shape = (len(scene.footage.time_ns), len(scene.subjects), len(KEYPOINTS))
+    shape = (len(association.footage.time_ns), len(association.subjects), len(KEYPOINTS))
     position_m, error_m = np.full((*shape, 3), np.nan), np.full(shape, np.nan)
     views = np.zeros(shape, np.uint8)
-    if not scene.subjects:
+    if not association.subjects:
         return position_m, error_m, views
-    result, aiming_m2 = without_aiming_errors(scene.result)
-    shared_m2 = shared_variance_m2(result, scene.footage.period_s)
+    result, aiming_m2 = without_aiming_errors(association.result)
+    shared_m2 = shared_variance_m2(result, association.footage.period_s)
     if solver is not None:
-        pixels, weight, lag = scene.views
+        pixels, weight, lag = association.views
         lag = lag + result.delay_frames[:, None]
-        result = solver(scene.footage.cameras, pixels, weight, lag_frames=lag)
-    for index, (person, frames) in enumerate(zip(scene.subjects, scene.frames, strict=True)):
+        result = solver(association.footage.cameras, pixels, weight, lag_frames=lag)
+    for index, (person, frames) in enumerate(
+        zip(association.subjects, association.frames, strict=True)
+    ):
         span = np.s_[person.ticks[0] : person.ticks[-1] + 1, index]
         raw_m, covariance_m2 = result.position_m[frames], result.covariance_m2[frames]
         views[span] = result.views[frames]
         position_m[span] = refine(raw_m, covariance_m2, views[span]) if priors else raw_m
         covariance_m2 = refined_covariance(covariance_m2, position_m[span] - raw_m)
-        unseen_m2 = aiming_m2 + shared_m2 * crowding(person, scene.everyone)[:, None]
+        unseen_m2 = aiming_m2 + shared_m2 * crowding(person, association.everyone)[:, None]
         error_m[span] = radius_95(covariance_m2 + unseen_m2[..., None, None] * np.eye(3))
     unknown = ~(error_m <= MAX_ERROR_M)
     position_m[unknown], error_m[unknown], views[unknown] = np.nan, np.nan, 0
@@ -147,27 +152,28 @@ def _head_count(footage: Footage, people: list[Person]) -> Ints:
     return count
 
 
-def _camera_figures(scene: Scene) -> dict[str, dict[str, float | None]]:
-    if not scene.subjects:
+def _camera_figures(association: Association) -> dict[str, dict[str, float | None]]:
+    if not association.subjects:
         return {}
-    delay_s, figures = scene.given_delay_s + scene.found_delay_s, {}
-    for index, camera in enumerate(scene.footage.cameras):
-        miss_m, fault = median_length(scene.miss_m[index]), scene.faults.get(index)
+    delay_s, figures = association.given_delay_s + association.found_delay_s, {}
+    for index, camera in enumerate(association.footage.cameras):
+        miss_m, fault = median_length(association.miss_m[index]), association.faults.get(index)
         used = bool(np.isfinite(miss_m))
         figures[camera.name] = {
             "median_miss_m": miss_m if used else None,
             "delay_s": float(delay_s[index]) if used else None,
-            "left_out_from_s": fault.tick * scene.footage.period_s if fault else None,
+            "left_out_from_s": fault.tick * association.footage.period_s if fault else None,
         }
     return figures
 
 
-def _notes(scene: Scene, figures: dict[str, dict[str, float | None]]) -> list[str]:
+def _notes(association: Association, figures: dict[str, dict[str, float | None]]) -> list[str]:
     notes = []
-    for fault in scene.faults.values():
-        since = f" from {fault.tick * scene.footage.period_s:.1f} s on" if fault.tick else ""
+    for fault in association.faults.values():
+        since = f" from {fault.tick * association.footage.period_s:.1f} s on" if fault.tick else ""
+        name = association.footage.cameras[fault.camera].name
         notes.append(
-            f"{scene.footage.cameras[fault.camera].name} is left out{since}: {fault.reason}. It "
+            f"{name} is left out{since}: {fault.reason}. It "
             "was bumped, is blocked or is wrongly calibrated. In a study, `rfcalib cameras "
             "--relocate CAMERA --take ID` places a moved camera again."
         )
@@ -178,8 +184,8 @@ def _notes(scene: Scene, figures: dict[str, dict[str, float | None]]) -> list[st
     ]
     if delays:
         notes.append(f"Frame times corrected from the motion: {', '.join(delays)}.")
-    if bystanders := len(scene.everyone) - len(scene.subjects):
+    if bystanders := len(association.everyone) - len(association.subjects):
         notes.append(f"Bystanders seen and not labelled: {bystanders}.")
-    if not scene.subjects:
+    if not association.subjects:
         notes.append("Nobody was found in the capture area.")
     return notes

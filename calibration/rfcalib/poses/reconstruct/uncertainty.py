@@ -12,9 +12,11 @@ from rfcalib.poses.triangulate.medians import median_length
 from rfcalib.poses.triangulate.triangulation import Triangulation
 from rfcore.arrays import Floats
 
-_SHARED = 1.4  # the error that views share, over their lasting misses: set on the mannequin
+# The two MANNEQUIN factors were set on the simulator's videos, and not on people.
+_MANNEQUIN_SHARED_ERROR = 1.4  # the error that views share, over their lasting misses
 _LAGS_S = (0.2, 1.0)  # a walker's misses last a step; those of someone at rest last, and are worse
-_CROWDING = (0.4, 1.2), (4.0, 1.0)  # metres between torsos, and the factor there
+_MANNEQUIN_CROWDING = (0.4, 1.2), (4.0, 1.0)  # metres between torsos, and the factor there
+_USUAL_PERSISTENCE = 0.3  # assumed where a take is too short to tell
 _MIN_RAYS = 200
 
 
@@ -55,7 +57,7 @@ def shared_variance_m2(result: Triangulation, period_s: float) -> Floats:
     miss_m = misses_m(result.rays, result.position_m)
     usual_m = np.nan_to_num([median_length(miss) for miss in np.moveaxis(miss_m, 2, 0)])
     lasting = np.mean([_persistence(miss_m, max(1, round(s / period_s))) for s in _LAGS_S])
-    return _SHARED * lasting * usual_m**2
+    return _MANNEQUIN_SHARED_ERROR * lasting * usual_m**2
 
 
 def crowding(person: Person, everyone: Sequence[Person]) -> Floats:
@@ -70,7 +72,7 @@ def crowding(person: Person, everyone: Sequence[Person]) -> Floats:
             apart_m = np.linalg.norm(person.centre_m[own] - other.centre_m[theirs], axis=1)
             nearest_m[own] = np.minimum(nearest_m[own], apart_m)
     stay = np.arange(person.ticks[0], person.ticks[-1] + 1)
-    return np.interp(stay, person.ticks, np.interp(nearest_m, *_CROWDING))
+    return np.interp(stay, person.ticks, np.interp(nearest_m, *_MANNEQUIN_CROWDING))
 
 
 def _persistence(miss_m: Floats, frames_apart: int) -> float:
@@ -80,6 +82,6 @@ def _persistence(miss_m: Floats, frames_apart: int) -> float:
     now, later = clipped_m[:, :-frames_apart], clipped_m[:, frames_apart:]
     both = np.isfinite(now + later)
     if both.sum() < _MIN_RAYS:
-        return 0.3  # too short to tell: that of a usual network
+        return _USUAL_PERSISTENCE
     now, later = now[both].astype(float), later[both].astype(float)
     return float(np.clip(2 * (now @ later) / (now @ now + later @ later + 1e-30), 0, 1))

@@ -22,7 +22,7 @@ def settle_sides(fit: Intersection) -> Intersection:
     for right, left in enumerate(MIRROR):
         if right < left and margin[:, right].min() < 3:
             apart_m = fit.position_m[:, right] - fit.position_m[:, left]
-            belief = _chain(_LOG_ODDS_PER_VIEW * margin[:, right], _continuity(apart_m))
+            belief = _max_sum(_LOG_ODDS_PER_VIEW * margin[:, right], _continuity(apart_m))
             flip[:, right] = flip[:, left] = belief < 0
     if not flip.any():
         return fit
@@ -47,15 +47,15 @@ def _continuity(apart_m: Floats) -> Floats:
     return np.nan_to_num(3 * np.log((usual + exchanged) / (usual + kept)))
 
 
-def _chain(own: Floats, links: Floats) -> Floats:
-    """Each frame's log odds on the likeliest path through a chain of two-way choices."""
+def _max_sum(own: Floats, links: Floats) -> Floats:
+    """Each frame's log odds, by max-sum message passing along a chain of two-way choices."""
 
-    def passed_on(before: float, step: tuple[float, float]) -> float:
+    def message(before: float, step: tuple[float, float]) -> float:
         link, here = step
         return here + max(-abs(link), min(abs(link), before if link > 0 else -before))
 
     def sweep(own: Floats, links: Floats) -> Floats:
         steps = zip(links.tolist(), own[1:].tolist(), strict=True)
-        return np.array(list(accumulate(steps, passed_on, initial=float(own[0]))))
+        return np.array(list(accumulate(steps, message, initial=float(own[0]))))
 
     return sweep(own, links) + sweep(own[::-1], links[::-1])[::-1] - own

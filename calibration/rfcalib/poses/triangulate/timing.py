@@ -89,12 +89,12 @@ def remaining_delays(rays: Rays, fit: Intersection) -> tuple[Floats, bool]:
     # A constant miss is a fault of the calibration, so only changes of velocity count.
     total = weight.sum(axis=(1, 2), keepdims=True) + 1e-30
     flow -= (weight * flow).sum(axis=(2, 3), keepdims=True) / total
-    pull = weight * flow
+    weighted_flow = weight * flow
 
     blocks = np.linspace(0, len(frames), _TIME_BLOCKS, endpoint=False).astype(int)
-    evidence = (pull[0] * (seen.x - x) + pull[1] * (seen.y - y)).sum(axis=2)
+    evidence = (weighted_flow[0] * (seen.x - x) + weighted_flow[1] * (seen.y - y)).sum(axis=2)
     evidence = np.add.reduceat(evidence, blocks, axis=1)
-    information = np.add.reduceat((pull * flow).sum(axis=(0, 3)), blocks, axis=1) + 1e-9
+    information = np.add.reduceat((weighted_flow * flow).sum(axis=(0, 3)), blocks, axis=1) + 1e-9
     alone = evidence.sum(axis=1) / information.sum(axis=1)
     # Misses persist from frame to frame, so their spread is judged between blocks of time.
     spread = np.linalg.norm(evidence - information * alone[:, None], axis=1)
@@ -102,12 +102,18 @@ def remaining_delays(rays: Rays, fit: Intersection) -> tuple[Floats, bool]:
         spread, np.sqrt(information.sum(axis=1))
     )
 
-    # The positions absorb part of any delay: eliminate them from the normal equations.
+    # The positions absorb part of any delay: eliminate them (the Schur complement).
     # The fit's own covariance is widened for safety, and would absorb more than all of it.
     with np.errstate(all="ignore"):
         inverse = viewpoints.meet(x, y, weight * nearness**2)[1]
     covariance = np.nan_to_num(np.moveaxis(inverse, 0, -1)[..., SYMMETRIC], posinf=0, neginf=0)
-    local = np.stack([pull[0], pull[1], -pull[0] * x - pull[1] * y], axis=-1) * nearness[..., None]
+    local = (
+        np.stack(
+            [weighted_flow[0], weighted_flow[1], -weighted_flow[0] * x - weighted_flow[1] * y],
+            axis=-1,
+        )
+        * nearness[..., None]
+    )
     world = local.reshape(cameras, -1, 3) @ viewpoints.rotation
     absorbed = (covariance.reshape(-1, 3, 3) @ world.transpose(1, 2, 0)).transpose(2, 0, 1)
     normal = np.diag(1.05 * information.sum(axis=1))

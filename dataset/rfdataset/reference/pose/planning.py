@@ -81,7 +81,7 @@ def plan(train: PoseSamples, settings: Settings, machine: Machine) -> Config:
             "other or unknown mountings. Leave the option out."
         )
     augment, ours = settings.augment, settings.model == OUR_MODEL
-    if augment is None:  # our model shakes its own windows, which costs far less
+    if augment is None:  # our model jitters its own windows, which costs far less
         augment = movable and not published and not ours and len(train) < FEW_SAMPLES
 
     context = settings.context or (OUR_CONTEXT if ours else 1 if published else BUDGET_CONTEXT)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from rfcalib.poses.data.poses import write_arrays
+from rfcalib.poses.data.poses import write_npz
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.progress import progress
@@ -77,7 +77,7 @@ def predict_poses(
     pose_m = np.concatenate(poses_m)
     for path in outputs:
         if path.suffix.lower() == ".npz":
-            write_arrays(
+            write_npz(
                 path,
                 pose_m=pose_m,
                 time_ns=pairing.time_ns,

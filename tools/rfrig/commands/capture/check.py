@@ -34,11 +34,11 @@ def command(
     from rfcapture import Study, check_study, diagnose_device
     from rfcapture.coordinator.readiness import RigCheck
     from rfrig import wiring
-    from rfrig.terminal import rigs as rigreports
+    from rfrig.terminal import rigs
 
     def echo(check: RigCheck) -> None:
         report = {**asdict(check), "gb_per_minute": check.gb_per_minute}
-        echo_json(report) if as_json else rigreports.echo_check(check)
+        echo_json(report) if as_json else rigs.echo_check(check)
 
     if device and (live or listen):
         raise click.UsageError(
@@ -52,7 +52,7 @@ def command(
         if device:
             diagnosis = diagnose_device(study, device, launcher)
             ready = all(step.ok for step in diagnosis.steps)
-            echo_json(asdict(diagnosis)) if as_json else rigreports.echo_diagnosis(diagnosis)
+            echo_json(asdict(diagnosis)) if as_json else rigs.echo_diagnosis(diagnosis)
         elif page:
             ready = not page.check(seconds, launcher, echo).problems
         else:

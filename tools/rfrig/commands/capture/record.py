@@ -43,13 +43,12 @@ def command(
     """Check the rig, then record one take. Exits with 1 if the take is damaged."""
     from rfcapture import Study, TakeRequest
     from rfrig import wiring
-    from rfrig.terminal import livetable
-    from rfrig.terminal import takes as takereports
+    from rfrig.terminal import livetable, takes
 
     study = Study.find(study_dir)
     request = TakeRequest(scene, seconds, board, subject, activities, tags, not no_fetch)
     with live_page(study, board, live, listen) as page:
         outcome = wiring.record(study, request, page.operate if page else livetable.operate)
-    takereports.report_takes([outcome.health], outcome.problems, as_json)
+    takes.report_takes([outcome.health], outcome.problems, as_json)
     if outcome.health.verdict == "damaged":
         raise SystemExit(1)

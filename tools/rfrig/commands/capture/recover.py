@@ -12,9 +12,9 @@ def command(study_dir: Path | None, as_json: bool) -> None:
     """After a crash: stop what still runs, repair and fetch it, and make each take readable."""
     from rfcapture import Study
     from rfrig import wiring
-    from rfrig.terminal import takes as takereports
+    from rfrig.terminal import takes
 
     fetched = wiring.fetch(Study.find(study_dir), recover=True)
-    takereports.report_takes(fetched.takes, fetched.problems, as_json)
+    takes.report_takes(fetched.takes, fetched.problems, as_json)
     if not (fetched.takes or as_json):
         click.echo("No take needs recovering.")

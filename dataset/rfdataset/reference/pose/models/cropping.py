@@ -21,7 +21,7 @@ SIDEWAYS, AWAY, UP = range(3)
 FAINTEST = 0.02  # of a sample's peak; limbs are far fainter than the trunk, so levels are logs
 BODY_M = 0.4
 
-# The most by which a shaken window is off.
+# The most by which a jittered window is off.
 SHIFT_M = 0.08
 GROWTH = 0.08
 LIFT_M = 0.2  # of the radars, whose stand is seldom as high as in training
@@ -84,15 +84,15 @@ class Cropper(nn.Module):
         found_m = self.locate(heatmaps)
         return self._cut(heatmaps, found_m, found_m.new_zeros(5, len(found_m), 1))
 
-    def follow(self, heatmaps: Tensor, *, shaken: bool = False) -> Windows:
-        """A window [sample x step] for each step of a sample's context, all shaken alike."""
+    def follow(self, heatmaps: Tensor, *, jittered: bool = False) -> Windows:
+        """A window [sample x step] for each step of a sample's context, all jittered alike."""
         count, steps = len(heatmaps), heatmaps.shape[2] // LAGS
         heatmaps = heatmaps.unflatten(2, (steps, LAGS)).transpose(1, 2).flatten(0, 1)
         # The strongest echo hops about the body, and now and then to a wall.
         track_m = self.locate(heatmaps).view(count, steps, 3).mT
         track_m = _by_threes(_by_threes(track_m).sort(dim=3).values[..., 1]).mean(dim=3)
         chance = track_m.new_zeros(5, count, 1)
-        chance = (chance.uniform_(-1, 1) if shaken else chance).repeat_interleave(steps, dim=1)
+        chance = (chance.uniform_(-1, 1) if jittered else chance).repeat_interleave(steps, dim=1)
         return self._cut(heatmaps, track_m.mT.flatten(0, 1), chance)
 
     def mirrored(self, windows: Windows) -> Windows:

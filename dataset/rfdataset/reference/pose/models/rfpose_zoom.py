@@ -135,7 +135,7 @@ class RFPoseZoom(PoseModel):
         return torch.cat([velocity, windows.origin_m.norm(dim=2) / 4], dim=1)
 
     def _loss(self, batch: Batch) -> Tensor:
-        poses_m = self._poses(self.cropper.follow(batch["heatmaps"], shaken=self.training))
+        poses_m = self._poses(self.cropper.follow(batch["heatmaps"], jittered=self.training))
         true_m, error_m = batch["context_pose"], batch["context_error_m"]
         return keypoint_loss(poses_m, true_m.flatten(0, 1), error_m.flatten(0, 1))
 
