@@ -16,14 +16,17 @@ from .footage.sources import take_sources as take_sources
 from .poses.data.poses import Poses as Poses
 from .poses.data.settings import PoseSettings as PoseSettings
 from .poses.data.trc import write_trc as write_trc
+from .poses.detect.detectors import Detector as Detector
 from .poses.folder import convert_folder as convert_folder
 from .poses.folder import poses_from_folder as poses_from_folder
 from .poses.report import label_study as label_study
 from .poses.report import summarize_poses as summarize_poses
+from .poses.takes import can_be_labelled as can_be_labelled
 from .poses.takes import ensure_poses as ensure_poses
 from .poses.takes import has_fresh_poses as has_fresh_poses
 from .poses.takes import poses_fingerprint as poses_fingerprint
 from .poses.takes import poses_path as poses_path
+from .poses.takes import uses_cameras as uses_cameras
 from .poses.triangulate.triangulation import Triangulation as Triangulation
 from .poses.triangulate.triangulation import triangulate as triangulate
 from .radars.placement import Placement as Placement

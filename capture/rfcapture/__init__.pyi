@@ -9,7 +9,7 @@ from .drafts import Draft as Draft
 from .drafts import extend_take as extend_take
 from .drafts import new_take as new_take
 from .health import take_health as take_health
-from .importing.takes import ImportOptions as ImportOptions
+from .importing.options import ImportOptions as ImportOptions
 from .importing.takes import attach_to_take as attach_to_take
 from .importing.takes import import_take as import_take
 from .manifest import Activity as Activity
@@ -19,6 +19,7 @@ from .rig import BoardConfig as BoardConfig
 from .rig import Rig as Rig
 from .rig import load_rig as load_rig
 from .streams import CameraStream as CameraStream
+from .streams import PointStream as PointStream
 from .streams import RadarStream as RadarStream
 from .study import Catalog as Catalog
 from .study import Study as Study

@@ -56,26 +56,28 @@ class CameraConfig(Section):
 
 class RadarConfig(Section):
     node: str
-    driver: Literal["cascade", "dca1000"] = "cascade"
+    driver: Literal["cascade", "dca1000", "uart"] = "cascade"
     config: Path  # the chirp configuration; relative to rig.toml in the file, absolute once loaded
     board: str | None = None  # the antenna layout, where the configuration does not imply it
     calibration: Path | None = None  # TI's channel calibration
     address: str = ""  # of the cascade or the DCA1000
-    uart: str = ""  # dca1000: the radar's command port, under /dev/serial/by-id/
+    uart: str = ""  # a single chip's command port, under /dev/serial/by-id/
+    data_uart: str | None = None  # uart: its data port
     host_address: str = ""  # dca1000: the node's own address, to which the card sends
     command_port: Port = 4096  # dca1000: these two are stored in the card as well
     data_port: Port = 4098
     position_m: Vector | None = None  # taped: the array's centre in the world frame
     axis: Vector | None = None  # taped: the direction of rising `across`
+    facing: Vector | None = None  # its boresight, for points; by default level, towards the people
 
-    @field_validator("axis")
+    @field_validator("axis", "facing")
     @classmethod
     def _unit_length(cls, axis: Vector | None) -> Vector | None:
         if axis is None:
             return None
         length = math.hypot(*axis)
         if length < 1e-6:
-            raise ValueError("an axis needs a direction, such as [1, 0, 0]")
+            raise ValueError("it needs a direction, such as [1, 0, 0]")
         if math.isclose(length, 1):
             return axis
         return axis[0] / length, axis[1] / length, axis[2] / length

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from filelock import FileLock
 
@@ -30,7 +30,7 @@ class Draft:
         self.folder = folder
         self._names = list(taken)
 
-    def stream(self, name: str, kind: Literal["camera", "radar"], **info: Any) -> StreamWriter:
+    def stream(self, name: str, kind: str, **info: Any) -> StreamWriter:
         """Begin a stream; `info` are fields of `StreamInfo`.
 
         Put its files into the writer's `folder`, name its `payload`, and give `set_frames` the
@@ -82,7 +82,7 @@ def extend_take(take: Take) -> Iterator[Draft]:
     An empty stream, which a failed driver leaves, is set aside for one of the same name.
     """
     with _hidden_folder(take.path) as folder:
-        yield (draft := Draft(folder, [*take.radars, *take.cameras]))
+        yield (draft := Draft(folder, take.stream_names))
         for stream in (folder / STREAMS_FOLDER).iterdir():
             if (target := take.path / STREAMS_FOLDER / stream.name).exists():
                 target.rename(target.with_name(f".{stream.name}.empty"))

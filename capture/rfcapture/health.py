@@ -99,7 +99,9 @@ def _stream_health(stream: Stream, start_ns: int, end_ns: int) -> StreamHealth:
         Gap(float(good_s[i]), float(good_s[i + 1]), int(good[i + 1] - good[i] - 1))
         for i in np.flatnonzero(np.diff(good) > 1)
     ]
-    if len(good):
+    if stream.is_label:  # it need not cover the take, and its start is found later
+        edges = []
+    elif len(good):
         first, last = float(good_s[0]), float(good_s[-1])
         edges = [
             (0.0, first, int(good[0] - number[0])),

@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import rfradar
 from rfcapture.corrections import TABLE_FILE, add_rows
@@ -11,7 +12,7 @@ from rfcapture.study import Study
 from rfcore.errors import InputError, suggestion
 from rfcore.files import write_text
 
-CAMERAS = {"cascade": 13, "single-chip": 3}
+CAMERAS = {"cascade": 13, "single-chip": 3, "point-cloud": 3}
 PROFILES = {
     "full": "cascade",
     "light": "cascade-light",
@@ -53,6 +54,24 @@ DCA1000_LINES = [
     'host_address = ""  # of this machine, on the cable to the DCA1000',
     'uart = ""  # the command port; `rfcapture check --device horizontal` lists them',
 ]
+UART_LINES = [
+    'board = "iwr6843isk"',
+    'uart = ""  # the command port; `rfcapture check --device radar` lists them',
+    'data_uart = ""  # the data port: the higher-numbered one, or the "Standard" one',
+]
+
+
+class SingleChip(NamedTuple):
+    name: str
+    driver: str
+    config: str
+    lines: list[str]
+
+
+SINGLE_CHIPS = {
+    "single-chip": SingleChip("horizontal", "dca1000", "iwr6843isk.cfg", DCA1000_LINES),
+    "point-cloud": SingleChip("radar", "uart", "iwr6843isk-points.cfg", UART_LINES),
+}
 DEVICE_HINTS = {
     "picamera2": "the camera's port or sensor; empty if the host has one camera",
     "v4l2": "serial number or USB port; `rfcapture check --device {name}` lists them",
@@ -85,8 +104,8 @@ def create_study(
         configs = [f"{stem}-77.toml", f"{stem}-79.toml"]
         tables = _cascade_rig(names, configs, simulated)
     else:
-        configs = ["iwr6843isk.cfg"]
-        tables = _single_chip_rig(names, configs[0], simulated)
+        configs = [SINGLE_CHIPS[preset].config]
+        tables = _single_chip_rig(names, SINGLE_CHIPS[preset], simulated)
     folder.mkdir(parents=True, exist_ok=True)
     for name in configs:
         if not (folder / name).exists():
@@ -114,11 +133,11 @@ def _cascade_rig(cameras: list[str], configs: list[str], simulated: bool) -> lis
     return tables + [_camera(name, name, driver, simulated) for name in cameras]
 
 
-def _single_chip_rig(cameras: list[str], config: str, simulated: bool) -> list[str]:
+def _single_chip_rig(cameras: list[str], chip: SingleChip, simulated: bool) -> list[str]:
     mounting = [0.0, -3.6, 1.05], [1, 0, 0]
     return [
         _table("nodes.local"),
-        _radar("horizontal", "local", "dca1000", config, DCA1000_LINES, mounting, simulated),
+        _radar(chip.name, "local", chip.driver, chip.config, chip.lines, mounting, simulated),
         *(_camera(name, "local", "v4l2", simulated) for name in cameras),
     ]
 

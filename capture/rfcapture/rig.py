@@ -2,17 +2,19 @@
 
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal
 
 import tomli_w
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from rfcapture.devices import CameraConfig, Port, RadarConfig, Section
-from rfcore.errors import raise_problems, suggestion
+from rfcore.errors import InputError, raise_problems, suggestion
 from rfcore.files import write_text
+from rfcore.skeleton import BODY, Skeleton
 from rfcore.text import name_key, read_toml
+from rfcore.validation import validated
 
 RIG_FILE = "rig.toml"
 NODE_PORT = 7460
@@ -54,11 +56,20 @@ class AreaConfig(Section):
     y_m: tuple[float, float]
 
 
+class SkeletonConfig(Section):
+    """The keypoints of the study's dataset, where they are not the usual 14."""
+
+    keypoints: tuple[str, ...]
+    bones: tuple[tuple[str, str], ...] = ()
+    mirror_pairs: tuple[tuple[str, str], ...] | None = None  # by default, from the names
+
+
 class Rig(Section):
     simulated: bool = False
     time: TimeConfig = TimeConfig()
     board: BoardConfig = BoardConfig(marker_m=0.15)
     area: AreaConfig | None = None
+    skeleton: SkeletonConfig | None = None
     nodes: dict[str, NodeConfig] = Field(default_factory=dict)
     radars: dict[str, RadarConfig] = Field(default_factory=dict, max_length=MAX_RADARS)
     cameras: dict[str, CameraConfig] = Field(default_factory=dict, max_length=MAX_CAMERAS)
@@ -67,16 +78,16 @@ class Rig(Section):
     def devices(self) -> dict[str, CameraConfig | RadarConfig]:
         return {**self.radars, **self.cameras}
 
+    @property
+    def label_skeleton(self) -> Skeleton:
+        return Skeleton.of(**self.skeleton.model_dump()) if self.skeleton else BODY
+
 
 def load_rig(path: Path | str) -> Rig:
     """Read rig.toml, reporting all its problems at once. Radar files get absolute paths."""
     path = Path(path)
-    heading = f"{path} cannot be used:"
-    try:
-        rig = Rig.model_validate(read_toml(path))
-    except ValidationError as error:
-        raise_problems(heading, map(_described, error.errors()))
-    raise_problems(heading, _conflicts(rig))
+    rig = validated(Rig, read_toml(path), path)
+    raise_problems(f"{path} cannot be used:", _conflicts(rig))
     folder = path.absolute().parent
     radars = {
         name: radar.model_copy(update={key: folder / file for key, file in _files(radar).items()})
@@ -110,25 +121,6 @@ def _files(radar: RadarConfig) -> dict[str, Path]:
     return {key: file for key, file in files.items() if file}
 
 
-def _described(error: Mapping[str, Any]) -> str:
-    *table, key = map(str, error["loc"])
-    where = f" in [{'.'.join(table)}]" if table else ""
-    if error["type"] == "extra_forbidden":
-        return f"unknown key '{key}'{where}. {suggestion(key, _keys_of(table))}"
-    if error["type"] == "missing":
-        return f"{'.'.join([*table, key])} is missing"
-    found = "" if isinstance(error["input"], dict) else f" is {error['input']!r}"
-    return f"{'.'.join([*table, key])}{found}: {error['msg'].removeprefix('Value error, ')}"
-
-
-def _keys_of(table: list[str]) -> list[str]:
-    if not table:
-        return list(Rig.model_fields)
-    annotation = Rig.model_fields[table[0]].annotation
-    kinds = (annotation, *get_args(annotation))
-    return [key for kind in kinds for key in getattr(kind, "model_fields", ())]
-
-
 def _conflicts(rig: Rig) -> Iterator[str]:
     for names in (list(rig.nodes), [*rig.radars, *rig.cameras]):
         taken: dict[str, str] = {}
@@ -142,6 +134,10 @@ def _conflicts(rig: Rig) -> Iterator[str]:
         if device.node not in rig.nodes:
             hint = suggestion(device.node, rig.nodes) if rig.nodes else ""
             yield f"{name} is on node '{device.node}', which has no [nodes.*] table. {hint}"
+    try:
+        _ = rig.label_skeleton
+    except InputError as error:
+        yield from (f"skeleton: {line.lstrip(' -')}" for line in str(error).splitlines()[1:])
     board = rig.board
     if board.kind == "charuco" and not (board.marker_m and board.marker_m < board.square_m):
         yield f"a ChArUco board needs a marker_m that is less than its square_m, {board.square_m}"

@@ -33,8 +33,8 @@ NO_COUNTER = -1
 
 @dataclass(frozen=True)
 class StreamInfo:
-    kind: Literal["camera", "radar"]
-    payload: str = ""  # relative to the folder: the video, or what `rfradar.open_capture` opens
+    kind: str  # a key of `streams.KINDS`, or else of a stream that is kept and ignored
+    payload: str = ""  # relative to the folder: the file or folder that holds the frames
     period_ns: int = 0  # nominal; 0 if unknown
     # "node": raw stamps, fitted against counters and through clock.bin when read.
     # "reference": final times, read as they are.
@@ -52,6 +52,13 @@ class StreamInfo:
 class Event:
     stamp_ns: int  # on the stream's clock
     fault: str  # empty for the orderly end
+
+
+def read_kind(folder: Path) -> str:
+    path = folder / INFO_FILE
+    if not isinstance(kind := read_json(path).get("kind"), str):
+        raise InputError(f"{path} is damaged: it names no kind. Restore it from a backup.")
+    return kind
 
 
 def read_info(folder: Path) -> StreamInfo:

@@ -1,17 +1,19 @@
-"""One camera's or radar's stream of a take, on the reference time line."""
+"""The streams of a take, on the reference time line, and the table of their kinds."""
 
 from __future__ import annotations
 
+import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 import rfradar
 import rfsync
 from rfcapture import streamfiles
+from rfcapture.devices import CameraConfig, RadarConfig
 from rfcapture.streamfiles import StreamInfo
 from rfcore.arrays import Bools, Ints
 from rfcore.errors import InputError
@@ -22,6 +24,11 @@ class Stream:
     name: str
     folder: Path
     info: StreamInfo
+    entry: CameraConfig | RadarConfig | None = None  # of its name, in the take's rig.toml
+
+    is_label: ClassVar[bool] = False  # made from a recording, so it does not set a take's span
+    # How far off a start that nobody measured is taken to be. `rfcalib` finds it from the motion.
+    assumed_error_ns: ClassVar[int] = 5_000_000_000
 
     @property
     def time_ns(self) -> Ints:
@@ -101,6 +108,8 @@ class Stream:
 
 @dataclass(frozen=True, eq=False)
 class CameraStream(Stream):
+    assumed_error_ns = 150_000_000
+
     @property
     def video_path(self) -> Path:
         return self.payload
@@ -108,13 +117,15 @@ class CameraStream(Stream):
 
 @dataclass(frozen=True, eq=False)
 class RadarStream(Stream):
-    rig_config: Path | None = None
-    rig_board: str | None = None
-    rig_calibration: Path | None = None
+    """Raw samples."""
+
+    @property
+    def period_ns(self) -> int:
+        return round(1e9 * self.profile.frame_period_s)
 
     @property
     def config_path(self) -> Path:
-        path = self._inside(self.info.config) if self.info.config else self.rig_config
+        path = self._inside(self.info.config) if self.info.config else self._of_rig("config")
         if path is None:
             raise InputError(f"{self.folder} has no chirp configuration, and its rig names none.")
         return path
@@ -122,11 +133,11 @@ class RadarStream(Stream):
     @property
     def calibration_path(self) -> Path | None:
         own = self.info.calibration
-        return self._inside(own) if own else self.rig_calibration
+        return self._inside(own) if own else self._of_rig("calibration")
 
     @cached_property
     def profile(self) -> rfradar.Profile:
-        return rfradar.load_profile(self.config_path, self.info.board or self.rig_board)
+        return rfradar.load_profile(self.config_path, self.info.board or self._of_rig("board"))
 
     @cached_property
     def valid(self) -> Bools:
@@ -154,3 +165,66 @@ class RadarStream(Stream):
         elif not self.whole.all():
             capture.valid = capture.valid & self.whole
         return capture
+
+    def _of_rig(self, key: str) -> Any:
+        return getattr(self.entry, key, None)
+
+
+@dataclass(frozen=True, eq=False)
+class PointStream(Stream):
+    """The points that a radar's own firmware found."""
+
+    @property
+    def period_ns(self) -> int:
+        return self.info.period_ns
+
+    @property
+    def valid(self) -> Bools:
+        return self.whole
+
+    def open(self) -> rfradar.Clouds:
+        clouds = rfradar.Clouds.load(self.payload, len(self))
+        if len(clouds.points) < self.settings.get("points", 0):
+            raise InputError(
+                f"{self.payload} is cut short. Restore it, or exclude the take in takes.csv."
+            )
+        return clouds
+
+
+@dataclass(frozen=True, eq=False)
+class LabelStream(Stream):
+    is_label = True
+
+    def arrays(self, *names: str) -> list[Any]:
+        try:
+            with self.payload.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
+                return [file[name] for name in names]
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(
+                f"{self.payload} is damaged ({error}). Restore it, or import its labels again."
+            ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class KeypointStream(LabelStream):
+    """What another detector found in one camera's pictures: `frame`, `pixels` and `confidence`."""
+
+    assumed_error_ns = CameraStream.assumed_error_ns
+
+    @property
+    def camera(self) -> str:
+        return self.settings["camera"]
+
+
+@dataclass(frozen=True, eq=False)
+class PoseStream(LabelStream):
+    """Measured 3D poses in metres, with z up: `position_m`, `error_m` and `joints`."""
+
+
+KINDS: dict[str, type[Stream]] = {
+    "camera": CameraStream,
+    "radar": RadarStream,
+    "points": PointStream,
+    "keypoints": KeypointStream,
+    "poses": PoseStream,
+}

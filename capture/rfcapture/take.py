@@ -4,12 +4,21 @@ import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from rfcapture import streamfiles
 from rfcapture.corrections import Correction
 from rfcapture.manifest import RIG_FOLDER, STREAMS_FOLDER, Activity, Manifest
 from rfcapture.rig import RIG_FILE, Rig, load_rig
-from rfcapture.streams import CameraStream, RadarStream, Stream
+from rfcapture.streams import (
+    KINDS,
+    CameraStream,
+    KeypointStream,
+    PointStream,
+    PoseStream,
+    RadarStream,
+    Stream,
+)
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 
@@ -73,7 +82,8 @@ class Take:
         start_ns, end_ns = self.manifest.start_ns, self.manifest.end_ns
         if start_ns is not None and end_ns is not None:
             return start_ns, end_ns
-        times = [stream.time_ns for stream in self.streams.values() if len(stream)]
+        streams = [stream for stream in self.streams.values() if len(stream)]
+        times = [s.time_ns for s in [s for s in streams if not s.is_label] or streams]
         if start_ns is None:
             start_ns = min((int(time_ns[0]) for time_ns in times), default=self.recorded_ns)
         return start_ns, max([start_ns, *(int(time_ns[-1]) for time_ns in times)])
@@ -103,23 +113,46 @@ class Take:
 
     @cached_property
     def streams(self) -> dict[str, Stream]:
-        """Every stream, empty ones too, in the order of rig.toml."""
+        """Every stream of a known kind, empty ones too, in the order of rig.toml."""
         folder = self.path / STREAMS_FOLDER
         if not folder.is_dir():
             raise InputError(f"{folder} is missing. Restore it, or exclude the take in takes.csv.")
         found = {path.name for path in folder.glob("[!.]*") if path.is_dir()}
         names = [name for name in self.rig.devices if name in found]
-        return {name: self._stream(name) for name in names + sorted(found - set(names))}
+        streams = (self._stream(name) for name in names + sorted(found - set(names)))
+        return {stream.name: stream for stream in streams if stream is not None}
 
     @property
     def cameras(self) -> dict[str, CameraStream]:
         """The cameras that delivered frames."""
-        return {n: s for n, s in self.streams.items() if isinstance(s, CameraStream) and len(s)}
+        return self._delivered(CameraStream)
 
     @property
-    def radars(self) -> dict[str, RadarStream]:
-        """The radars that delivered frames."""
-        return {n: s for n, s in self.streams.items() if isinstance(s, RadarStream) and len(s)}
+    def radars(self) -> dict[str, RadarStream | PointStream]:
+        """The radars that delivered frames, raw or as points."""
+        return self._delivered(RadarStream, PointStream)
+
+    @property
+    def stream_names(self) -> list[str]:
+        """The names that are in use: of every stream but the empty ones, whatever its kind."""
+        empty = [name for name, stream in self.streams.items() if not len(stream)]
+        return [p.name for p in (self.path / STREAMS_FOLDER).glob("[!.]*") if p.name not in empty]
+
+    @property
+    def raw_radars(self) -> dict[str, RadarStream]:
+        return self._delivered(RadarStream)
+
+    @property
+    def given_poses(self) -> PoseStream | None:
+        """The measured poses that were imported last."""
+        streams = self._delivered(PoseStream).values()
+        return max(streams, key=_import_order, default=None)
+
+    @property
+    def given_keypoints(self) -> dict[str, KeypointStream]:
+        """By camera: another detector's keypoints, as they were imported last."""
+        streams = sorted(self._delivered(KeypointStream).values(), key=_import_order)
+        return {stream.camera: stream for stream in streams}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -128,14 +161,19 @@ class Take:
         files = [path for folder in folders for path in folder.rglob("[!.]*") if path.is_file()]
         return fingerprint({f.relative_to(self.path).as_posix(): _sample(f) for f in files})
 
-    def _stream(self, name: str) -> Stream:
+    def _delivered(self, *kinds: type[Stream]) -> dict[str, Any]:
+        return {n: s for n, s in self.streams.items() if isinstance(s, kinds) and len(s)}
+
+    def _stream(self, name: str) -> Stream | None:
         folder = self.path / STREAMS_FOLDER / name
-        info = streamfiles.read_info(folder)
-        if info.kind == "camera":
-            return CameraStream(name, folder, info)
-        if radar := self.rig.radars.get(name):
-            return RadarStream(name, folder, info, radar.config, radar.board, radar.calibration)
-        return RadarStream(name, folder, info)
+        if (kind := KINDS.get(streamfiles.read_kind(folder))) is None:
+            return None
+        return kind(name, folder, streamfiles.read_info(folder), self.rig.devices.get(name))
+
+
+def _import_order(stream: Stream) -> tuple[int, str]:
+    """Later imports are named `poses-2`, `poses-3` and so on."""
+    return len(stream.name), stream.name
 
 
 def _sample(path: Path) -> tuple[int, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,3 +38,8 @@ class Rigid:
     def __matmul__(self, other: Rigid) -> Rigid:
         """`a_from_b @ b_from_c` is `a_from_c`."""
         return Rigid(self.rotation @ other.rotation, self.apply(other.translation_m))
+
+
+def is_upright(axis: Sequence[float] | Floats) -> bool:
+    """Whether a unit vector [xyz] lies nearer the vertical than the floor."""
+    return bool(abs(axis[2]) > np.sqrt(0.5))

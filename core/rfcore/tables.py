@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from rfcore.errors import InputError, suggestion
 from rfcore.files import write_text
@@ -15,6 +16,7 @@ from rfcore.text import name_key, read_text
 
 SEPARATORS = ",;\t|"
 TITLE_ROWS = 20  # how far down the header may stand
+_HEAD_CHARS = 1 << 20
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _END = "\ufffe"  # follows the last line; found inside a cell, it shows that a quote was left open
@@ -49,6 +51,12 @@ class Row:
         return Decimal(plain)
 
 
+class Header(NamedTuple):
+    separator: str
+    line: int
+    cells: list[str]
+
+
 @dataclass(frozen=True)
 class Table:
     columns: tuple[str, ...]  # those asked for that the file has, in the file's order
@@ -64,23 +72,20 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     """
     text = read_text(path)
     known = {name_key(name): name for name in (*required, *optional)}
-    separator, header_line, header = _find_header(path, text, known, required)
-    names = [known.get(name_key(cell), cell) for cell in header]
+
+    def named(cells: Sequence[str]) -> int:
+        found = {known[key] for key in map(name_key, cells) if key in known}
+        return len(found) * found.issuperset(required)
+
+    needed = " and ".join(required) or " or ".join(known.values())
+    header = find_header(path, text, named, needed, list(known.values()))
+    names = [known.get(name_key(cell), cell) for cell in header.cells]
     if twice := [name for name in known.values() if names.count(name) > 1]:
         raise InputError(f"{path} has two columns named '{twice[0]}'. Keep one.")
-    rows = []
-    for line, cells in _lines(path, text, separator):
-        if line <= header_line or cells in (header, [_END]):
-            continue
-        if cells[-1].endswith(_END):
-            raise InputError(f"{path}, line {line}: a quote opens and never closes. Remove it.")
-        row = Row(path, line, dict(zip(names, map(_unguarded, cells), strict=False)), separator)
-        if any(cells[len(names) :]):
-            raise row.error(
-                f"it has {len(cells)} cells and the header has {len(names)}. "
-                f"Put quotes around a cell that holds '{separator}'."
-            )
-        rows.append(row)
+    rows = [
+        Row(path, line, dict(zip(names, map(_unguarded, cells), strict=False)), header.separator)
+        for line, cells in rows_below(path, text, header)
+    ]
     return Table(
         tuple(name for name in names if name in known.values()),
         tuple(name for name in names if name and name not in known.values()),
@@ -107,7 +112,7 @@ def _unguarded(cell: str) -> str:
     return cell.removeprefix("'") if _is_formula(cell) else cell
 
 
-def _lines(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def lines_of(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=separator, skipinitialspace=True)
     line = 1
     try:
@@ -120,21 +125,39 @@ def _lines(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[st
         raise InputError(f"{path}, line {reader.line_num}, is not CSV: {error}.") from error
 
 
-def _find_header(
-    path: Path, text: str, known: dict[str, str], required: Sequence[str]
-) -> tuple[str, int, list[str]]:
-    """The separator, line and cells of the header that names most known columns."""
+def rows_below(path: Path, text: str, found: Header) -> Iterator[tuple[int, list[str]]]:
+    """The line and the cells of each row, of which the last ones may be missing."""
+    separator, header_line, header = found
+    for line, cells in lines_of(path, text, separator):
+        if line <= header_line or cells in (header, [_END]):
+            continue
+        if cells[-1].endswith(_END):
+            raise InputError(f"{path}, line {line}: a quote opens and never closes. Remove it.")
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, line {line}: it has {len(cells)} cells and the header has "
+                f"{len(header)}. Put quotes around a cell that holds '{separator}'."
+            )
+        yield line, cells
+
+
+def find_header(
+    path: Path,
+    text: str,
+    named: Callable[[Sequence[str]], int],
+    needed: str,
+    known: Sequence[str] = (),
+) -> Header:
+    """The line whose cells `named` counts highest."""
     candidates, seen = [], []
     for rank, separator in enumerate(SEPARATORS):
-        for line, cells in islice(_lines(path, text, separator), TITLE_ROWS):
+        for line, cells in islice(lines_of(path, text[:_HEAD_CHARS], separator), TITLE_ROWS):
             seen += cells if line == 1 and len(cells) > 1 else []
-            found = {known[key] for key in map(name_key, cells) if key in known}
-            if found and found.issuperset(required):
-                candidates.append((-len(found), line, -len(cells), rank, cells))
+            if count := named(cells):
+                candidates.append((-count, line, -len(cells), rank, cells))
     if not candidates:
-        needed = " and ".join(required) or " or ".join(known.values())
-        hint = suggestion(seen[0], known.values()) if seen else ""
+        hint = suggestion(seen[0], known) if seen and known else ""
         found_text = f" Its first line has: {', '.join(seen[:12])}." if seen else ""
         raise InputError(f"{path} needs a header line that names {needed}.{found_text} {hint}")
     _, line, _, rank, cells = min(candidates)
-    return SEPARATORS[rank], line, cells
+    return Header(SEPARATORS[rank], line, cells)

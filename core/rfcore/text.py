@@ -9,13 +9,14 @@ from typing import Any
 from rfcore.errors import InputError
 
 MAX_TEXT_BYTES = 64 << 20
+MAX_DATA_BYTES = 1 << 30  # of a text file that a program wrote: points, poses or keypoints
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
     try:
-        if (size := path.stat().st_size) > MAX_TEXT_BYTES:
+        if (size := path.stat().st_size) > most_bytes:
             raise InputError(
-                f"{path} has {size:,} bytes; a text file may have {MAX_TEXT_BYTES:,}. "
+                f"{path} has {size:,} bytes; such a file may have {most_bytes:,}. "
                 "Check that it is the right file."
             )
         return path.read_text(encoding="utf-8-sig")
@@ -32,11 +33,15 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_any_json(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> Any:
     try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
+        return json.loads(read_text(path, most_bytes))
+    except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    content = read_any_json(path)
     if not isinstance(content, dict):
         raise InputError(f"{path} holds a JSON {type(content).__name__}; an object is needed.")
     return content

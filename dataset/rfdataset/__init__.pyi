@@ -1,8 +1,11 @@
 from .exchange.hdf5 import export_hdf5 as export_hdf5
 from .exchange.hiber_export import export_hiber as export_hiber
 from .exchange.hiber_import import import_hiber as import_hiber
+from .exchange.mars import import_mars as import_mars
 from .exchange.walking import import_walking as import_walking
-from .products.echoes import heatmap_points as heatmap_points
+from .products.heatmaps import heatmap_points as heatmap_points
+from .products.product import Product as Product
+from .products.product import Radar as Radar
 from .reading.dataset import Dataset as Dataset
 from .reading.dataset import open as open
 from .reading.summary import summarize as summarize

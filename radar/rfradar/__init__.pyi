@@ -6,6 +6,7 @@ from .calibration import load_calibration as load_calibration
 from .calibration import measure_calibration as measure_calibration
 from .config import PROFILES_DIR as PROFILES_DIR
 from .config import load_profile as load_profile
+from .dsp.batches import capture_points as capture_points
 from .dsp.batches import differenceable_frames as differenceable_frames
 from .dsp.batches import heatmap_batches as heatmap_batches
 from .dsp.batches import range_doppler_batches as range_doppler_batches
@@ -13,10 +14,13 @@ from .dsp.cubes import Projections as Projections
 from .dsp.cubes import projections as projections
 from .dsp.cubes import spectrogram as spectrogram
 from .dsp.cubes import trd_cube as trd_cube
+from .dsp.detection import PointFinder as PointFinder
 from .dsp.imaging import Imager as Imager
 from .dsp.imaging import cell_centres as cell_centres
 from .export.cubes import export_cubes as export_cubes
 from .export.heatmaps import export_heatmaps as export_heatmaps
+from .export.points import export_points as export_points
+from .points.clouds import Clouds as Clouds
 from .profile import Profile as Profile
 from .raw.capture import Capture as Capture
 from .raw.capture import open_capture as open_capture

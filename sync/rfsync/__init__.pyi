@@ -1,3 +1,4 @@
+from .alignment import SAMPLE_PERIOD_NS as SAMPLE_PERIOD_NS
 from .alignment import bracket as bracket
 from .alignment import gap_after as gap_after
 from .alignment import interpolate as interpolate

@@ -4,11 +4,13 @@ import numpy as np
 
 from rfcore.arrays import Bools, Floats, Ints
 
+SAMPLE_PERIOD_NS = 100_000_000
+"""Of labels and of a dataset's samples."""
 GAP_PERIODS = 1.5
 """A step between frames that is longer than this many periods is a gap."""
 
 
-def time_grid(start_ns: int, end_ns: int, period_ns: int = 100_000_000) -> Ints:
+def time_grid(start_ns: int, end_ns: int, period_ns: int = SAMPLE_PERIOD_NS) -> Ints:
     """The multiples of `period_ns` from `start_ns` to `end_ns`, both included."""
     first = -(-int(start_ns) // period_ns)
     return np.arange(first, int(end_ns) // period_ns + 1, dtype=np.int64) * period_ns

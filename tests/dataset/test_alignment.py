@@ -12,13 +12,16 @@ import rfdataset
 import rfradar
 from rfcore.errors import InputError
 from rfdataset import Grid, SplitRules
-from rfdataset.products.preprocessing import RadarFrames, pair_frames, sample_heatmaps
+from rfdataset.products.contents import Contents
+from rfdataset.products.cubes import Cubes
+from rfdataset.products.heatmaps import Heatmaps, sample_heatmaps
+from rfdataset.products.pairing import RadarFrames, pair_frames
 from rfdataset.splits.plan import SplitPlan
 from rfdataset.writing.assembly import assembling
 from rfdataset.writing.samples import (
+    Offer,
     TakeSamples,
     frame_arrays,
-    new_record,
     pairing_arrays,
     unknown_labels,
 )
@@ -62,15 +65,9 @@ def tagged_take(number, radar, cubes):
     """Each stored value tells which raw frame it came from."""
     pairing = pair_frames({"r": radar})
     frames = pairing.frames["r"]
-    record = new_record(f"lab/{number}", "lab")
-    axes = {"range": [0, 1], "doppler": [0, 1]}
-    record["radars"]["r"] = {"frame_period_s": radar.period_ns / 1e9, "cube_axes": axes}
     offset_ns = radar.midpoint_ns(frames) - pairing.time_ns[:, None]
     samples = unknown_labels(len(frames)) | {"time_ns": pairing.time_ns}
     samples |= pairing_arrays("r", radar.number[frames], offset_ns, 0 * offset_ns)
-    take = TakeSamples(
-        record, samples, frame_arrays("r", radar.number[radar.valid], radar.time_ns[radar.valid])
-    )
 
     def heatmaps(numbers):
         return [
@@ -78,15 +75,16 @@ def tagged_take(number, radar, cubes):
             for n in numbers
         ]
 
-    take.offer("heatmap_r", (2, 2, 2), heatmaps, number)
+    def cube_rows(numbers):
+        return [np.array([[number, n]]) for n in numbers]
+
+    offers = [Offer.of(Heatmaps(), "r", (2, 2, 2), heatmaps, number)]
     if cubes:
-        take.offer(
-            "radars/r/range_doppler",
-            (1, 2),
-            lambda ns: [np.array([[number, n]]) for n in ns],
-            number,
-        )
-    return take
+        steps = {"range": (0, 1), "doppler": (0, 1)}
+        offers.append(Offer.of(Cubes(), "r", (1, 2), cube_rows, number, steps=steps))
+    usable = frame_arrays("r", radar.number[radar.valid], radar.time_ns[radar.valid])
+    radars = {"r": {"frame_period_s": radar.period_ns / 1e9}}
+    return TakeSamples.of(samples, usable, offers, id=f"lab/{number}", scene="lab", radars=radars)
 
 
 @settings(max_examples=25)
@@ -102,7 +100,12 @@ def test_no_stored_sample_is_mispaired_and_no_frame_feeds_two_splits(
     path = tmp_path_factory.mktemp("property") / "d.zarr"
     takes = [tagged_take(number, radar, cubes) for number, radar in enumerate(streams)]
     with assembling(path, "test", Workers(1)) as assembly:
-        assembly.run(takes, Grid((0, 2), (0, 2), 1), "", SplitPlan(), SplitRules(ratio, by))
+        assembly.run(
+            takes,
+            Contents.of(["heatmap", "cube"], Grid((0, 2), (0, 2), 1)),
+            SplitPlan(),
+            SplitRules(ratio, by),
+        )
     data = rfdataset.open(path)
     found, fed = data.read(), {}
     for index, (take, split) in enumerate(zip(found["take"], found["split"], strict=True)):

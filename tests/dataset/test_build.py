@@ -254,6 +254,7 @@ def test_an_outdoor_take_without_labels_or_cubes_is_an_extra_test_set(study, bui
         scene="yard",
         rig=other.rig,
         tags=["Outdoor"],
+        subject="guest",
     )
     assert build()["splits"]["outdoor"]["takes"] == ["yard/0001"]
     found = rfdataset.open(study.dataset_path, "outdoor").read()

@@ -113,7 +113,13 @@ def test_exported_hiber_follows_the_documented_mapping(run, tmp_path):
     radars = {name: {"position_m": [0, 0, 1.3], "axis": axis} for name, axis in radars.items()}
     takes = [
         rfdataset.ArrayTake(
-            maps, pose_m=pose_m, scene=scene, split=split, radars=radars, subject="=1+1"
+            maps,
+            pose_m=pose_m,
+            scene=scene,
+            split=split,
+            radars=radars,
+            subject="=1+1",
+            simulated=True,
         )
         for scene, split in (("a", "train"), ("b", "test"))
     ]

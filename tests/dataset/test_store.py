@@ -100,14 +100,9 @@ def swap_shards(folder):
     ],
 )
 def test_verify_names_the_damaged_file(run, path, harm, words):
-    assert run("rfdataset verify", path).output.split() == [
-        "checksums:",
-        "ok",
-        "alignment:",
-        "ok",
-        "splits:",
-        "ok",
-    ]
+    assert run("rfdataset verify", path).output.startswith(
+        "checksums: ok\nalignment: ok\nsplits: ok"
+    )
     harm(path)
     assert words in run("rfdataset verify", path, exit_code=1).output
 
@@ -189,5 +184,5 @@ def test_info_needs_only_the_metadata(run, path):
 def test_no_dataset_and_a_newer_one_are_refused(run, path, tmp_path):
     assert "rfdataset build" in run("rfdataset info", tmp_path / "none", exit_code=2).output
     metadata = path / "zarr.json"
-    metadata.write_text(metadata.read_text().replace('"format_version": 1', '"format_version": 2'))
+    metadata.write_text(metadata.read_text().replace('"format_version": 2', '"format_version": 3'))
     assert "Upgrade rfrig" in run("rfdataset verify", path, exit_code=2).output

@@ -86,8 +86,7 @@ def triangulation(scratch: Path) -> Iterator[Figure]:
 @benchmark
 def openpose(scratch: Path) -> Iterator[Figure]:
     import rfcalib
-    from rfcalib.poses.data.openpose import read_openpose
-    from rfcalib.poses.folder import folder_footage
+    from rfcalib.poses.folder import read_folder
     from tests.calibration.poses.scenes import (
         left_out_errors,
         limb_deviation_mm,
@@ -112,8 +111,8 @@ def openpose(scratch: Path) -> Iterator[Figure]:
     )
     yield Figure(f"{work}, with them", deviation_mm(), "mm", beside="which the prior itself evens")
 
-    footage = folder_footage(folder / "pose", cameras, 60)
-    left_out = list(left_out_errors(footage, read_openpose(footage.sources)[0]))
+    footage, (detections, _) = read_folder(folder / "pose", cameras, 60)
+    left_out = list(left_out_errors(footage, detections))
     work = "Rank correlation of pose_error_m with a left-out camera's misses"
     for centred, which in enumerate(("as they are", "less that camera's constant offset")):
         ranks = [rank_correlation(*pair, centred) for pair in left_out]

@@ -10,12 +10,13 @@ import numpy as np
 from rfcalib.cameras.boards.board import Board
 from rfcalib.cameras.boards.sightings import Sightings
 from rfcalib.cameras.calibration import CameraCalibration, CameraQuality
-from rfcalib.cameras.camera import Camera, camera_key, natural_order
+from rfcalib.cameras.camera import Camera
 from rfcalib.cameras.relocation import displacement, in_previous_world
 from rfcalib.cameras.solver.floor import MIN_REST_S, floor_frame, guessed_frame
 from rfcalib.cameras.solver.intrinsics import LensFit, distinct_views, fit_lens, known_lens
 from rfcalib.cameras.solver.quality import assess, disagreements, loose_lenses
 from rfcalib.cameras.solver.solve import Solution, SplitRigError, solve_rig
+from rfcapture.importing.folders import camera_key, natural_order
 from rfcore.errors import InputError, raise_problems
 
 MAX_CAMERAS = 64

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from rfcapture.importing.folders import camera_key
 from rfcore.arrays import Floats
 from rfcore.errors import InputError, raise_problems
 from rfcore.rigid import Rigid
-from rfcore.text import name_key
 
 _TABLE_STEPS = 1 << 14
 _WIDEST_RAD = np.radians(88)
@@ -152,12 +151,6 @@ class Camera:
         return x * factor, y * factor
 
 
-def camera_key(name: str) -> str:
-    """What all spellings of a camera's name share. Pose2Sim calls cam01 `int_cam01_img`."""
-    name = re.sub(r"^(?:int|ext)_(.+)_img$", r"\1", name)
-    return name_key(re.sub(r"[\W_]json$", "", name, flags=re.IGNORECASE))
-
-
 def match_cameras(cameras: Sequence[Camera], names: Iterable[str]) -> tuple[Camera, ...]:
     """The camera of each name, renamed to it. Case, separators and a `_json` suffix are ignored."""
     found = {name: [c for c in cameras if camera_key(c.name) == camera_key(name)] for name in names}
@@ -171,8 +164,3 @@ def match_cameras(cameras: Sequence[Camera], names: Iterable[str]) -> tuple[Came
         ),
     )
     return tuple(replace(matches[0], name=name) for name, matches in found.items())
-
-
-def natural_order(name: str) -> list[tuple[int, str]]:
-    """A sort key that puts cam2 before cam10."""
-    return [(int(number or 0), text) for number, text in re.findall(r"(\d*)(\D*)", name.casefold())]

@@ -10,7 +10,8 @@ import numpy as np
 import tomli_w
 
 from rfcalib.cameras.boards.board import METRES_PER
-from rfcalib.cameras.camera import Camera, natural_order
+from rfcalib.cameras.camera import Camera
+from rfcapture.importing.folders import natural_order
 from rfcore.arrays import Floats
 from rfcore.errors import InputError
 from rfcore.files import check_version, write_text

@@ -8,9 +8,10 @@ from rfcalib.cameras.boards.board import DESCRIBE_IT, Board, load_caliscope_boar
 from rfcalib.cameras.boards.sightings import find_board
 from rfcalib.cameras.calibrate import calibrate_lenses, calibrate_rig, update_rig
 from rfcalib.cameras.calibration import CameraCalibration
-from rfcalib.cameras.camera import Camera, camera_key
+from rfcalib.cameras.camera import Camera
 from rfcalib.cameras.files import load_cameras
 from rfcalib.footage.sources import folder_sources, pairing_note
+from rfcapture.importing.folders import camera_key
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 
@@ -35,7 +36,7 @@ def calibrate_folder(
     if lenses_only and (lenses or previous):
         raise InputError("--lenses-only measures lenses anew: leave out --lenses and --update.")
     board = board or load_caliscope_board(folder / "charuco.toml")
-    sources = folder_sources(folder, openpose=False)
+    sources = folder_sources(folder)
     names = [source.name for source in sources]
     known = [camera for path in lenses for camera in _naming_some(path, names, lenses_only=True)]
     before = _naming_some(previous, names, lenses_only=False) if previous else ()

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from rfcalib.cameras import history
 from rfcalib.cameras.boards.board import Board
@@ -21,6 +20,7 @@ from rfcalib.cameras.history import Basis, Step
 from rfcalib.footage.sources import take_sources
 from rfcapture import Study, Take
 from rfcapture.names import same_name
+from rfcore.derived import up_to_date
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 
@@ -148,12 +148,8 @@ def _stored(
 ) -> CameraCalibration:
     """The take's calibration from its file, made first unless that has the fingerprint `key`."""
     path = take.calibration_path(study)
-    if calibration := _current(path, key):
-        return calibration
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{path.stem}.lock")):
-        if calibration := _current(path, key):  # another process has just made it
-            return calibration
+
+    def write() -> None:
         try:
             calibration = calibrate(study.take(take.id))
         except InputError as error:
@@ -164,7 +160,8 @@ def _stored(
             raise InputError(message.strip()) from error
         calibration = replace(calibration, fingerprint=key, source=take.id)
         calibration.save(path, take=asdict(take))
-    return CameraCalibration.load(path)  # so that every caller has the very same numbers
+
+    return up_to_date(path, partial(_current, path, key), write)
 
 
 def _current(path: Path, key: str) -> CameraCalibration | None:

@@ -15,13 +15,12 @@ from rfcalib.poses.data.settings import PoseSettings
 from rfcalib.poses.detect.blazepose import BlazePose, Crop
 from rfcalib.poses.detect.weights import load_weights
 from rfcalib.poses.pipeline import label_video
-from rfcalib.poses.takes import PERIOD_NS
 from rfcapture import Take
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError, suggestion
 from rfcore.progress import track
 from rfcore.skeleton import KEYPOINTS
-from rfsync import interpolate
+from rfsync import SAMPLE_PERIOD_NS, interpolate
 
 _LONGEST_NS = 60 * 10**9
 _MIN_CONFIDENCE = 0.25
@@ -40,7 +39,7 @@ def relocate_by_walk(
         raise InputError(f"It has {len(others)} other cameras; 3 are needed. Use a board take.")
     end_ns = min(take.end_ns, take.start_ns + _LONGEST_NS)
     footage = Footage.of(
-        [by_name[s.name] for s in others], others, take.start_ns, end_ns, PERIOD_NS
+        [by_name[s.name] for s in others], others, take.start_ns, end_ns, SAMPLE_PERIOD_NS
     )
     poses = label_video(footage, PoseSettings())
     if (people := poses.position_m.shape[1]) != 1:

@@ -1,22 +1,22 @@
-"""What each camera saw: a take's videos, or a folder of videos, images or OpenPose files."""
+"""What each camera saw: a take's videos, or a folder of videos, images or keypoint files."""
 
 from __future__ import annotations
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import cv2
 import numpy as np
 
-from rfcalib.cameras.camera import camera_key, natural_order
 from rfcalib.footage.video import size_and_times, video_reader
-from rfcapture.importing.stamps import read_stamps, stamps_of
-from rfcapture.video import VIDEO_SUFFIXES
+from rfcapture.importing import folders
+from rfcapture.importing.keypoints.folder import NUMBERED_FPS, CameraKeypoints
+from rfcapture.importing.keypoints.stream import video_times_ns
+from rfcapture.importing.stamps import read_stamps, stamps_of, table_beside
 from rfcore.arrays import Image, Ints
 from rfcore.errors import InputError
 
@@ -24,10 +24,8 @@ if TYPE_CHECKING:
     from rfcapture import Take
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".tif", ".tiff", ".webp"}
-NUMBERED_FPS = 30
-"""The rate at which `time_ns` counts files that have only a number."""
 
-
+Kind = Literal["video", "images", "keypoints"]
 Timing = Literal["timestamps", "video", "numbers"]
 
 
@@ -36,9 +34,9 @@ class Source:
     """One camera's frames. It holds no open file, so it can be sent to another process."""
 
     name: str
-    kind: Literal["video", "images", "openpose"]
+    kind: Kind
     paths: tuple[Path, ...]  # the video, or one file per frame
-    size: tuple[int, int] | None  # width, height as shown; OpenPose files do not say
+    size: tuple[int, int] | None  # width, height as shown; keypoint files do not say
     time_ns: Ints  # [frame], rising
     frame_number: Ints  # [frame]
     timing: Timing  # where `time_ns` comes from
@@ -92,37 +90,40 @@ def take_sources(take: Take) -> tuple[Source, ...]:
     )
 
 
-def folder_sources(folder: Path | str, *, openpose: bool = True) -> tuple[Source, ...]:
-    """One source per camera, in name order. OpenPose files, if allowed, go before pictures."""
+def folder_sources(folder: Path | str) -> tuple[Source, ...]:
+    """One source of pictures per camera, in name order."""
     folder = Path(folder)
-    entries = _entries(folder)
-    inside = {entry: _entries(entry) for entry in entries if entry.is_dir()}
-    sources: list[Source] = []
-    if openpose:
-        sources = _numbered_sources(inside, ".json") or _loose_sources(entries, ".json")
-    if not sources:
-        sources = [_video_source(path.stem, path) for path in _videos(entries)]
-    if not sources or sources[0].kind == "video":
-        filmed = {sub: found for sub, files in inside.items() if len(found := _videos(files)) == 1}
-        sources += [_video_source(sub.name, found[0]) for sub, found in filmed.items()]
-        pictured = {sub: files for sub, files in inside.items() if sub not in filmed}
-        sources += _numbered_sources(pictured, *IMAGE_SUFFIXES)
-    sources = sources or _loose_sources(entries, *IMAGE_SUFFIXES)
+    sources = [_video_source(name, path) for name, path in folders.videos_in(folder)]
+    filmed = {source.paths[0].parent for source in sources}
+    pictured = (sub for sub in folders.subfolders(folder) if sub not in filmed)
+    sources += _image_sources(
+        {sub.name: folders.with_suffix(sub, IMAGE_SUFFIXES) for sub in pictured}
+    )
+    sources = sources or _image_sources(
+        folders.by_prefix(folders.with_suffix(folder, IMAGE_SUFFIXES))
+    )
     if not sources:
         raise InputError(
-            f"{folder} holds no camera's frames. It needs one video, or one folder of images"
-            f"{' or OpenPose JSON' if openpose else ''}, per camera, named after the camera."
+            f"{folder} holds no camera's frames. It needs one video, or one folder of images, "
+            "per camera, named after the camera. For poses, a detector's keypoint files will do."
         )
-    seen: dict[str, Source] = {}
-    for source in sources:
-        if (twin := seen.setdefault(camera_key(source.name), source)) is not source:
-            raise InputError(
-                f"{twin.paths[0]} and {source.paths[0]} are both camera {source.name}. "
-                "Rename or move one of them."
-            )
-    sources.sort(key=lambda source: natural_order(source.name))
-    stamps = [entry for entry in entries if entry.name.casefold() == "timestamps.csv"]
-    return tuple(_with_timestamps(sources, stamps[0]) if stamps else _on_one_rate(sources))
+    folders.refuse_twin_cameras((source.name, source.paths[0]) for source in sources)
+    sources.sort(key=lambda source: folders.natural_order(source.name))
+    return _with_timestamps(_on_one_rate(sources), folder)
+
+
+def keypoint_sources(folder: Path, cameras: Sequence[CameraKeypoints]) -> tuple[Source, ...]:
+    """The frames in which a detector looked, at their videos' times if those lie there too."""
+    videos = {folders.camera_key(name): path for name, path in folders.videos_in(folder)}
+    sources = []
+    for found in cameras:
+        source = _numbered(found.camera, "keypoints", found.paths, found.number)
+        if path := videos.get(folders.camera_key(found.camera)):
+            (video,) = _with_timestamps([_video_source(found.camera, path)], folder)
+            time_ns = video_times_ns(found.paths[0], found.number, video.time_ns)
+            source = replace(source, size=video.size, time_ns=time_ns, timing=video.timing)
+        sources.append(source)
+    return _with_timestamps(_on_one_rate(sources), folder)
 
 
 def pairing_note(sources: Sequence[Source]) -> str | None:
@@ -134,57 +135,24 @@ def pairing_note(sources: Sequence[Source]) -> str | None:
     return "No timestamps: frames were paired by the numbers in their file names."
 
 
-def _entries(folder: Path) -> list[Path]:
-    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__")))
-    return sorted(visible, key=lambda path: natural_order(path.name))
-
-
-def _videos(paths: Iterable[Path]) -> list[Path]:
-    return [path for path in paths if path.suffix.lower() in VIDEO_SUFFIXES]
-
-
 def _video_source(name: str, path: Path) -> Source:
     size, time_ns = size_and_times(path)
     return Source(name, "video", (path,), size, time_ns, np.arange(len(time_ns)), "video")
 
 
-def _split_number(path: Path) -> tuple[str, int] | None:
-    """The text before the last number in a file's name, and that number."""
-    match = re.fullmatch(r"(.*?)[\W_]*(\d{1,18})\D*", path.stem)
-    return (match[1], int(match[2])) if match else None
+def _numbered(name: str, kind: Kind, paths: Iterable[Path], number: Ints) -> Source:
+    time_ns = np.round(number * (1e9 / NUMBERED_FPS)).astype(np.int64)
+    return Source(name, kind, tuple(paths), None, time_ns, number, "numbers")
 
 
-def _numbered_sources(groups: dict[Path, list[Path]], *suffixes: str) -> list[Source]:
+def _image_sources(groups: dict[str, list[Path]]) -> list[Source]:
     sources = []
-    for group, files in groups.items():
-        numbered: dict[int, Path] = {}
-        for path in files:
-            if path.suffix.lower() not in suffixes or not (parts := _split_number(path)):
-                continue
-            if (twin := numbered.setdefault(parts[1], path)) is not path:
-                raise InputError(
-                    f"{twin} and {path.name} are both frame {parts[1]}: the last number in a name "
-                    "is the frame's. Rename or move one of them."
-                )
-        if numbered:
-            numbers = np.array(sorted(numbered))
-            paths = tuple(numbered[number] for number in numbers)
-            time_ns = np.round(numbers * (1e9 / NUMBERED_FPS)).astype(np.int64)
-            name = re.sub(r"(?i)[\W_]json$", "", group.name)
-            source = Source(name, "openpose", paths, None, time_ns, numbers, "numbers")
-            if ".json" not in suffixes:
-                height, width = _read_image(paths[0], gray=True).shape
-                source = replace(source, kind="images", size=(width, height))
-            sources.append(source)
+    for name, files in groups.items():
+        if numbered := folders.by_number(files):
+            source = _numbered(name, "images", numbered.values(), np.array(list(numbered)))
+            height, width = _read_image(source.paths[0], gray=True).shape
+            sources.append(replace(source, size=(width, height)))
     return sources
-
-
-def _loose_sources(files: list[Path], *suffixes: str) -> list[Source]:
-    groups = defaultdict(list)
-    for path in files:
-        if parts := _split_number(path):
-            groups[Path(parts[0] or path.resolve().parent.name)].append(path)
-    return _numbered_sources({k: v for k, v in groups.items() if len(v) > 1}, *suffixes)
 
 
 def _read_image(path: Path, gray: bool) -> Image:
@@ -210,11 +178,21 @@ def _on_one_rate(sources: list[Source]) -> list[Source]:
     ]
 
 
-def _with_timestamps(sources: list[Source], path: Path) -> list[Source]:
-    """Apply a table such as caliscope's: a row for each camera and frame."""
-    table, stamped = read_stamps(path), []
+def _with_timestamps(sources: Sequence[Source], folder: Path) -> tuple[Source, ...]:
+    """Apply each camera's own table, or one such as caliscope's with a row per camera and frame."""
+    read, stamped = cache(read_stamps), []
     for source in sources:
-        period_ns = float(np.median(np.diff(source.time_ns))) if len(source) > 1 else 1e8
-        time_ns = stamps_of(path, table, [source.name], len(source), period_ns)
-        stamped.append(replace(source, time_ns=time_ns, timing="timestamps"))
-    return stamped
+        path = table_beside(source.paths[0]) if source.kind == "video" else None
+        path = path or table_beside(folder / f"{source.name}.mp4")
+        if path and path not in source.paths and not source.has_timestamps:
+            period_ns = float(np.median(np.diff(source.time_ns))) if len(source) > 1 else 1e8
+            time_ns = stamps_of(path, read(path), [source.name], len(source), period_ns)
+            source = replace(source, time_ns=time_ns, timing="timestamps")
+        stamped.append(source)
+    if 0 < sum(source.has_timestamps for source in stamped) < len(stamped):
+        names = ", ".join(source.name for source in stamped if not source.has_timestamps)
+        raise InputError(
+            f"{folder} has timestamps for some cameras, and none for {names}. "
+            "Add their tables, or move the others away."
+        )
+    return tuple(stamped)

@@ -23,6 +23,10 @@ def size_and_times(path: Path) -> tuple[tuple[int, int], Ints]:
     return (width, height), scan.steady_ns(scan.guessed_fps) if scan.own_ns is None else scan.own_ns
 
 
+def picture_size(path: Path) -> tuple[int, int]:
+    return size_and_times(path)[0]
+
+
 @contextmanager
 def video_reader(path: Path, gray: bool) -> Iterator[Callable[[int], Image | None]]:
     """Yield `read(index)` for rising indices; it gives None for a frame the file lacks."""

@@ -1,4 +1,4 @@
-"""3D poses from a folder of videos, images or OpenPose files that rfrig did not record."""
+"""3D poses from a folder of videos, images or keypoint files that rfrig did not record."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from rfcalib.cameras.camera import Camera, match_cameras
-from rfcalib.footage.sources import NUMBERED_FPS, Source, folder_sources, pairing_note
+from rfcalib.footage.sources import Source, folder_sources, keypoint_sources, pairing_note
 from rfcalib.footage.ticks import Footage
-from rfcalib.poses.data.openpose import read_openpose
+from rfcalib.poses.data.detections import Detections
 from rfcalib.poses.data.poses import Poses
 from rfcalib.poses.data.settings import METHOD, PoseSettings
 from rfcalib.poses.data.trc import write_trc
 from rfcalib.poses.pipeline import cache_beside, label_detections, label_video
+from rfcapture.importing.keypoints.folder import NUMBERED_FPS, read_keypoints
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 from rfsync import gap_after
@@ -33,7 +34,10 @@ def poses_from_folder(
     cache: Path | None = None,
 ) -> Poses:
     """One pose per frame and subject. `fps` is the rate of files that have only a number."""
-    settings, footage = settings or PoseSettings(), folder_footage(folder, cameras, fps)
+    settings, (footage, given) = (
+        settings or PoseSettings(),
+        read_folder(folder, cameras, fps, layout),
+    )
     sources = footage.sources
     notes = [note] if (note := pairing_note(sources)) else []
     if fps is None and _only_numbered(sources):
@@ -42,11 +46,10 @@ def poses_from_folder(
         [(p.name, (s := p.stat()).st_size, s.st_mtime_ns) for one in sources for p in one.paths],
         [source.time_ns for source in sources],
     )
-    if sources[0].kind == "openpose":
-        detections, layout = read_openpose(sources, layout)
-        poses = label_detections(footage, detections, f"openpose-{layout}", settings)
+    if given:
+        poses = label_detections(footage, *given, settings)
     elif layout is not None:
-        raise InputError(f"--layout is for OpenPose JSON, and {folder} holds none. Leave it out.")
+        raise InputError(f"--layout is for keypoint files, and {folder} holds none. Leave it out.")
     else:
         poses = label_video(footage, settings, cache=cache, video_fingerprint=files, models=models)
     if not len(poses.person_id):
@@ -71,10 +74,20 @@ def convert_folder(
     return poses, [output]
 
 
-def folder_footage(
-    folder: Path | str, cameras: Sequence[Camera], fps: float | None = None
-) -> Footage:
-    sources = folder_sources(folder)
+def read_folder(
+    folder: Path | str,
+    cameras: Sequence[Camera],
+    fps: float | None = None,
+    layout: str | None = None,
+) -> tuple[Footage, tuple[Detections, str] | None]:
+    """Its footage, and the detections with their source if it holds a detector's files."""
+    given = None
+    if found := read_keypoints(Path(folder), layout):
+        sources = keypoint_sources(Path(folder), found)
+        each = ((len(one.number), one.frame, one.pixels, one.confidence) for one in found)
+        given = Detections.given(each), found[0].source
+    else:
+        sources = folder_sources(folder)
     if len(sources) < 2:
         raise InputError(
             f"{folder} holds one camera, {sources[0].name}; 3D poses need at least two. "
@@ -87,7 +100,7 @@ def folder_footage(
             raise InputError(f"--fps is {fps:g}; it must lie between 0.1 and 1000.")
         sources = tuple(_at_rate(source, fps) for source in sources)
     matched = match_cameras(cameras, [source.name for source in sources])
-    return Footage.of(matched, sources, *_own_ticks(sources))
+    return Footage.of(matched, sources, *_own_ticks(sources)), given
 
 
 def _only_numbered(sources: Sequence[Source]) -> bool:

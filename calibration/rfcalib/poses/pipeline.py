@@ -9,7 +9,7 @@ from rfcalib.footage.ticks import Footage
 from rfcalib.poses.data.detections import Detections
 from rfcalib.poses.data.poses import DamagedFileError, Poses, read_npz
 from rfcalib.poses.data.settings import METHOD, PoseSettings
-from rfcalib.poses.detect.weights import load_weights
+from rfcalib.poses.detect.detectors import detector_class
 from rfcalib.poses.people.subjects import Area
 from rfcalib.poses.reconstruct.reconstruction import reconstruct
 from rfcalib.poses.triangulate.anipose_solver import triangulate_with_anipose
@@ -49,30 +49,27 @@ def label_video(
     """Label `ticks` of the footage. The 2D detections of all of it are kept in `cache`."""
     if settings.solver == "anipose":
         import_extra("aniposelib", "anipose")  # before the detector's long work
-    # aniposelib interpolates each camera's own 2D track, so it needs every frame of it.
-    views = len(footage.cameras) if settings.solver == "anipose" else settings.views
-    effort = min(views, len(footage.cameras))
-    if settings.detector == "mediapipe":
-        effort = settings.people or 1
+    detector = detector_class(settings.detector)(settings, models)
     names = [camera.name for camera in footage.cameras]
+    effort = detector.effort(len(names))
     inputs = fingerprint(METHOD, video_fingerprint, names, settings.detector, effort)
 
     def label(detections: Detections) -> Poses:
         wanted = replace(footage, time_ns=footage.time_ns[ticks])
-        return label_detections(wanted, detections, f"{settings.detector}-full", settings, area)
+        return label_detections(wanted, detections, detector.source, settings, area)
 
     def store(detections: Detections, sound: bool) -> None:
         if cache:
             detections.save(cache, inputs=inputs, steering=footage.calibration, sound=sound)
 
     if cached := _cached(cache, inputs):
-        if cached.steering == footage.calibration or settings.detector == "mediapipe":
+        if cached.steering == footage.calibration or not detector.steered:
             return label(cached.detections)
         # Crops that another calibration steered serve, unless they may be why a camera disagrees.
         with suppress(InputError):
             if cached.sound and _all_agree(poses := label(cached.detections)):
                 return poses
-    detections = _detect(footage, settings.detector, effort, models)
+    detections = detector.detect(footage)
     store(detections, sound=False)
     poses = label(detections)
     store(detections, sound=len(poses.person_id) > 0)
@@ -82,14 +79,6 @@ def label_video(
 def _all_agree(poses: Poses) -> bool:
     cameras = poses.details["cameras"].values()
     return all(camera["left_out_from_s"] is None for camera in cameras)
-
-
-def _detect(footage: Footage, detector: str, effort: int, models: Path | None) -> Detections:
-    from rfcalib.poses.detect import mediapipe_detector, steering
-
-    if detector == "mediapipe":
-        return mediapipe_detector.detect_with_mediapipe(footage, load_weights(models), effort)
-    return steering.detect_steered(footage, load_weights(models), effort)
 
 
 class _Cached(NamedTuple):

@@ -10,7 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rfcalib.poses.data.poses import Poses
-from rfcalib.poses.takes import ensure_poses, has_fresh_poses, poses_path, stored_settings
+from rfcalib.poses.takes import (
+    can_be_labelled,
+    ensure_poses,
+    has_fresh_poses,
+    stored_settings,
+)
 from rfcore.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,12 +24,13 @@ if TYPE_CHECKING:
 
 def summarize_poses(poses: Poses) -> dict[str, Any]:
     known = np.isfinite(poses.position_m[..., 0])
+    error_m = poses.error_m[known & np.isfinite(poses.error_m)]
     return {
         "source": poses.source,
         "frames": len(poses.time_ns),
         "people": len(poses.person_id),
         "keypoints_known": float(known.mean()) if known.size else 0.0,
-        "median_error_m": float(np.median(poses.error_m[known])) if known.any() else None,
+        "median_error_m": float(np.median(error_m)) if len(error_m) else None,
         "median_views": float(np.median(poses.views[known])) if known.any() else None,
         "frames_with_bystanders": int(np.count_nonzero(poses.bystanders)),
         **poses.details,
@@ -45,12 +51,12 @@ def label_study(
     """
     catalog = study.catalog()
     takes = [study.take(name) for name in take_ids] or [
-        take for take in catalog.takes if take.cameras or poses_path(study, take).exists()
+        take for take in catalog.takes if can_be_labelled(study, take)
     ]
     if boards := [take.id for take in takes if take_ids and take.is_board]:
         raise InputError(f"{boards[0]} is a board take, with nobody to label. Name another.")
     if not (takes := [take for take in takes if not take.is_board]):
-        advice = "There is no take of a person on video. Run `rfcapture record --scene NAME` first."
+        advice = "There is no take of a person to label. Run `rfcapture record --scene NAME` first."
         raise InputError("\n".join([advice, *catalog.notes]))
     report: dict[str, Any] = {"takes": {}, "refused": {}, "notes": catalog.notes}
     for take in takes:

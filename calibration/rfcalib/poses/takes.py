@@ -1,128 +1,159 @@
-"""The labels of a study's takes, kept under poses/ and made again when their inputs change."""
+"""The labels of a study's takes, kept under poses/ and made again when their inputs change.
+
+A take's labels are its measured poses, or else those of its cameras. A file under poses/ that was
+not made from these, or was edited since, is someone's work: it is used as it is and never replaced.
+"""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import asdict, replace
+import hashlib
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from filelock import FileLock
 
 import rfcalib
-from rfcalib.poses.data.poses import SIMULATOR_TRUTH, DamagedFileError, Poses, read_header
-from rfcalib.poses.data.settings import METHOD, PoseSettings
+from rfcalib.poses.data.poses import DamagedFileError, Poses
+from rfcalib.poses.data.settings import PoseSettings
+from rfcalib.poses.filmed import camera_count, filmed_fingerprint, filmed_poses
+from rfcalib.poses.measured import measured_poses
+from rfcore.derived import up_to_date
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 
 if TYPE_CHECKING:
-    from rfcalib.poses.people.subjects import Area
     from rfcapture import Study, Take
 
-PERIOD_NS = 100_000_000
+_FIRST_SOURCES = ("blazepose-full", "mediapipe-full")  # of rfrig 0.1.0, which stored no checksum
 
 
 def poses_path(study: Study, take: Take) -> Path:
     return study.poses_dir / f"{take.id}.npz"
 
 
+def can_be_labelled(study: Study, take: Take) -> bool:
+    return bool(take.given_poses or camera_count(take)) or poses_path(study, take).exists()
+
+
+def uses_cameras(study: Study, take: Take) -> bool:
+    """Whether the take's labels rest on a camera calibration."""
+    if take.given_poses:
+        return camera_count(take) >= 2 and bool(study.takes(board=True))
+    return camera_count(take) > 0 and not _is_foreign(_stored(study, take))
+
+
 def stored_settings(study: Study, take: Take) -> PoseSettings:
     """Those that the take was last labelled with, which stay in force; else the defaults."""
-    with suppress(DamagedFileError):
-        return PoseSettings(**read_header(poses_path(study, take)).details.get("settings", {}))
-    return PoseSettings()
+    return _settings(_stored(study, take))
 
 
 def poses_fingerprint(study: Study, take: Take, settings: PoseSettings | None = None) -> str:
     """The fingerprint that `ensure_poses` will give, without computing anything."""
-    with suppress(DamagedFileError):
-        if (header := read_header(poses_path(study, take))).source == SIMULATOR_TRUTH:
-            return header.fingerprint
-    return fingerprint(
-        METHOD,
-        take.fingerprint,
-        (take.start_ns, take.end_ns),
-        rfcalib.cameras_fingerprint(study, take),
-        asdict(settings or stored_settings(study, take)),
-        _area(study),
-    )
+    return _fingerprint(study, take, _stored(study, take), settings)
 
 
 def has_fresh_poses(study: Study, take: Take, settings: PoseSettings | None = None) -> bool:
     """Whether `ensure_poses` has only to read a file."""
-    with suppress(DamagedFileError):
-        stored = read_header(poses_path(study, take)).fingerprint
-        return stored == poses_fingerprint(study, take, settings)
-    return False
+    return _fresh(study, take, settings) is not None
 
 
 def ensure_poses(
     study: Study, take: Take, settings: PoseSettings | None = None, models: Path | None = None
 ) -> Poses:
-    """The take's labels on the 10 Hz grid. With nobody in the take, the person axis is empty."""
+    """The take's labels. With nobody in the take, the person axis is empty."""
     path = poses_path(study, take)
-    if not has_fresh_poses(study, take, settings):
-        if len(take.cameras) < 2:
-            raise InputError(
-                f"{take.id} has video from {len(take.cameras)} cameras; labels need at least two."
-            )
-        calibration = rfcalib.ensure_cameras(study, take)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name(f".{path.stem}.lock")):
-            if not has_fresh_poses(study, take, settings):
-                settings = settings or stored_settings(study, take)
-                made_from = poses_fingerprint(study, take, settings)
-                try:
-                    poses = _label(study, take, calibration.cameras, settings, models)
-                except InputError as error:
-                    raise InputError(f"{take.id} cannot be labelled. {error}") from error
-                replace(poses, fingerprint=made_from).save(path)
-    return Poses.load(path)
-
-
-def _area(study: Study) -> Area | None:
-    return None if (area := study.rig.area) is None else (area.x_m, area.y_m)
-
-
-def _label(
-    study: Study,
-    take: Take,
-    cameras: tuple[rfcalib.Camera, ...],
-    settings: PoseSettings,
-    models: Path | None,
-) -> Poses:
-    from rfcalib.footage.ticks import Footage
-    from rfcalib.poses.pipeline import cache_beside, label_video
-
-    calibrated = {camera.name: camera for camera in cameras}
-    sources = [source for source in rfcalib.take_sources(take) if source.name in calibrated]
-    if len(sources) < 2:
+    if fresh := _fresh(study, take, settings):
+        return fresh
+    if not take.given_poses and camera_count(take) < 2:
         raise InputError(
-            f"Of its cameras, {len(sources)} are calibrated; labels need at least two. "
-            "Run `rfcapture record --board`, then `rfcalib cameras`."
+            f"{take.id} has video from {camera_count(take)} cameras; labels need at least two."
         )
-    start_ns, end_ns = take.span_ns
-    first_ns = -(-start_ns // PERIOD_NS) * PERIOD_NS
-    footage = Footage.of(
-        [calibrated[s.name] for s in sources], sources, first_ns, end_ns, PERIOD_NS
-    )
-    # The detector sees the whole take, so that another trim does not run it again.
-    ticks = slice(*np.searchsorted(footage.time_ns, [take.start_ns, take.end_ns + 1]))
-    if ticks.start >= ticks.stop:
-        raise InputError("It is trimmed to nothing. Correct its row in takes.csv.")
-    poses = label_video(
-        footage,
-        settings,
-        cache=cache_beside(poses_path(study, take)),
-        video_fingerprint=take.fingerprint,
-        models=models,
-        area=_area(study),
-        ticks=ticks,
-    )
-    notes = [
-        f"{name} is left out: it is not calibrated."
-        for name in take.cameras
-        if name not in calibrated
-    ]
-    return replace(poses, notes=(*notes, *poses.notes))
+    if filmed := not take.given_poses or uses_cameras(study, take):
+        rfcalib.ensure_cameras(study, take)  # its refusal names the board take, not this one
+
+    def write() -> None:
+        stored = _stored(study, take)
+        chosen, made_from = (
+            settings or _settings(stored),
+            _fingerprint(study, take, stored, settings),
+        )
+        cache = path.with_name(f"{path.stem}.2d.npz")
+        try:
+            poses = filmed_poses(study, take, chosen, models, cache) if filmed else None
+            if stream := take.given_poses:
+                poses = measured_poses(stream, study.rig.label_skeleton, poses)
+        except InputError as error:
+            raise InputError(f"{take.id} cannot be labelled. {error}") from error
+        assert poses
+        if stored and _is_foreign(stored):
+            path.rename(path.with_name(f"{path.stem}.{_checksum(stored)[:8]}.npz"))
+        details = {**poses.details, "checksum": _checksum(poses)}
+        replace(poses, fingerprint=made_from, details=details).save(path)
+
+    return up_to_date(path, lambda: _fresh(study, take, settings), write)
+
+
+def _stored(study: Study, take: Take) -> Poses | None:
+    """None if the file is missing, or damaged and so to be made again."""
+    path = poses_path(study, take)
+    try:
+        return Poses.load(path)
+    except DamagedFileError as error:
+        if _holds_other_arrays(path):
+            raise InputError(
+                f"{path} is not a poses file of rfrig, and is left alone. Move it elsewhere. "
+                f"To use it, then run: rfcapture import --take {take.id} --poses FILE"
+            ) from error
+        return None
+
+
+def _holds_other_arrays(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
+            return bool(set(file) - {"format_version"}) and not {"details", "views"} <= set(file)
+    except Exception:  # whatever the damage leads to
+        return False
+
+
+def _checksum(poses: Poses) -> str:
+    digest = hashlib.sha256(np.nan_to_num(poses.position_m.astype("<f4"), nan=1e9).tobytes())
+    return fingerprint(digest.hexdigest(), poses.source, poses.time_ns[:1])
+
+
+def _is_foreign(stored: Poses | None) -> bool:
+    if stored is None:
+        return False
+    if "checksum" in stored.details:
+        return stored.details["checksum"] != _checksum(stored)
+    return not (stored.source in _FIRST_SOURCES and "settings" in stored.details)
+
+
+def _settings(stored: Poses | None) -> PoseSettings:
+    return PoseSettings(**stored.details.get("settings", {})) if stored else PoseSettings()
+
+
+def _fingerprint(
+    study: Study, take: Take, stored: Poses | None, settings: PoseSettings | None
+) -> str:
+    settings = settings or _settings(stored)
+    if take.given_poses:
+        filmed = uses_cameras(study, take) and filmed_fingerprint(study, take, settings)
+        return fingerprint(take.fingerprint, study.rig.label_skeleton.to_dict(), filmed)
+    if stored and _is_foreign(stored):
+        # A file that names its take was written with it.
+        return take.fingerprint if stored.fingerprint == take.fingerprint else _checksum(stored)
+    return filmed_fingerprint(study, take, settings)
+
+
+def _fresh(study: Study, take: Take, settings: PoseSettings | None) -> Poses | None:
+    if (stored := _stored(study, take)) is None:
+        return None
+    wanted = _fingerprint(study, take, stored, settings)
+    if _is_foreign(stored) and not take.given_poses and stored.fingerprint != wanted:
+        note = (
+            f"poses/{take.id}.npz was edited or made elsewhere, and is used as it is. "
+            "Delete it to have the take labelled again."
+        )
+        return replace(stored, fingerprint=wanted, notes=(*stored.notes, note))
+    return stored if stored.fingerprint == wanted else None

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from filelock import FileLock
 
 from rfcalib.poses.data.poses import Poses
-from rfcalib.poses.takes import ensure_poses, poses_fingerprint, poses_path
+from rfcalib.poses.takes import can_be_labelled, ensure_poses, poses_fingerprint, poses_path
 from rfcalib.radars.clock import UndeterminedError
-from rfcalib.radars.echoes import Echoes, find_echoes
-from rfcalib.radars.placement import RadarPlacement
+from rfcalib.radars.echoes import Echoes, find_echoes, point_echoes
+from rfcalib.radars.placement import ASSUMED, RadarPlacement
 from rfcalib.radars.solve import CHECK_FRAMES, FIT_FRAMES, Located, check_radar, place_radar
 from rfcalib.radars.track import Labels
+from rfcapture.streams import PointStream
+from rfcore.derived import up_to_date
 from rfcore.errors import InputError
 from rfcore.files import check_version, fingerprint, write_json
 from rfcore.text import read_json
@@ -27,12 +28,13 @@ if TYPE_CHECKING:
     from rfcapture import Study, Take
 
 FORMAT_VERSION = 1
+_SHARED_STAND_M = 0.2
 _METHOD = 1  # raise this when a change to the solver should redo the stored results
 
 
 def take_labels(study: Study, take: Take) -> Labels | None:
     """Makes the take's poses if they are missing or stale."""
-    if not take.cameras and not poses_path(study, take).exists():
+    if not can_be_labelled(study, take):
         return None
     return Labels.of(ensure_poses(study, take), take.start_ns, take.end_ns)
 
@@ -53,6 +55,24 @@ class RadarTake:
         if config is None or config.position_m is None or config.axis is None:
             return None
         return RadarPlacement(np.array(config.position_m), np.array(config.axis))
+
+    @property
+    def at_origin(self) -> RadarPlacement | None:
+        """A depth camera and a radar often share a stand, and then nearly share their frame.
+
+        This is that mounting, for points that come with measured poses and with no other hint.
+        """
+        take = self.take
+        if not (
+            isinstance(take.radars[self.name], PointStream) and take.given_poses and self.labels
+        ):
+            return None
+        x_m, y_m, _ = np.nanmean(self.labels.position_m, axis=(0, 1, 2))
+        axis = [np.sign(y_m), 0, 0] if abs(y_m) >= abs(x_m) else [0, -np.sign(x_m), 0]
+        errors: Any = {
+            f"{kind}_error_m": _SHARED_STAND_M for kind in ("floor", "height", "mapping")
+        }
+        return RadarPlacement(np.zeros(3), np.array(axis, float), source=ASSUMED, **errors)
 
     @cached_property
     def is_walk(self) -> bool:
@@ -85,24 +105,27 @@ class RadarTake:
             "poses": poses_fingerprint(self.study, take),
             "span_ns": [take.start_ns, take.end_ns],
         }
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name(f".{path.stem}.lock")):
+
+        def write() -> None:
             results = _read_results(path, inputs)
-            if key not in results:
-                try:
-                    located = solve(self._echoes(labels, frames), labels)
-                    results[key] = asdict(located) | {"radar": located.radar.to_dict()}
-                except UndeterminedError as error:
-                    results[key] = {"refused": str(error)}
-                content = {"format_version": FORMAT_VERSION, "inputs": inputs, "results": results}
-                write_json(path, content)
-        if "refused" in (result := results[key]):
+            try:
+                located = solve(self._echoes(labels, frames), labels)
+                results[key] = asdict(located) | {"radar": located.radar.to_dict()}
+            except UndeterminedError as error:
+                results[key] = {"refused": str(error)}
+            content = {"format_version": FORMAT_VERSION, "inputs": inputs, "results": results}
+            write_json(path, content)
+
+        result = up_to_date(path, lambda: _read_results(path, inputs).get(key), write)
+        if "refused" in result:
             raise UndeterminedError(result["refused"])
         return Located(**result | {"radar": RadarPlacement.from_dict(result["radar"])})
 
     def _echoes(self, labels: Labels, frames: int) -> Echoes:
         stream = self.take.radars[self.name]
-        error_ns = float(np.median(stream.error_ns))
+        error_ns = float(np.hypot(np.median(stream.error_ns), 1e9 * labels.clock_error_s))
+        if isinstance(stream, PointStream):
+            return point_echoes(stream.open(), stream.time_ns, error_ns, labels, frames)
         return find_echoes(stream.open(), stream.time_ns, error_ns, labels, frames)
 
 

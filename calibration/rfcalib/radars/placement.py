@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from rfcore.arrays import Floats
-from rfcore.rigid import Rigid
+from rfcore.rigid import Rigid, is_upright
 
+ASSUMED = "assumed"  # the source of a mounting at the origin of measured poses
 TAPE_ERROR_M = 0.03
 TAPE_ERROR_RAD = np.radians(2.0)
 
@@ -34,7 +35,7 @@ class RadarPlacement:
 
     @property
     def is_vertical(self) -> bool:
-        return bool(abs(self.axis[2]) > np.sqrt(0.5))
+        return is_upright(self.axis)
 
     def to_heatmap(self, points_m: Floats) -> Floats:
         """Where world points [..., xyz] appear in this radar's heatmap: [..., (depth, across)]."""
@@ -43,6 +44,12 @@ class RadarPlacement:
         cosine = np.clip(offset_m @ self.axis / np.maximum(range_m, 1e-9), -1, 1)
         direction = np.stack([np.sqrt(1 - cosine**2), cosine], axis=-1)
         return direction * (range_m + self.range_bias_m)[..., None]
+
+    def world_from_array(self, facing: Floats) -> Rigid:
+        """For points, which need the rotation about `axis` too. `facing` [xyz] is the boresight."""
+        ahead = facing - (facing @ self.axis) * self.axis
+        ahead = ahead / np.linalg.norm(ahead)
+        return Rigid(np.c_[self.axis, ahead, np.cross(self.axis, ahead)], self.position_m)
 
     def apart_m(self, other: RadarPlacement, points_m: Floats) -> float:
         """The RMS distance in a heatmap between where the two put points [..., xyz]."""
@@ -66,6 +73,7 @@ class Placement:
     radar_from_world: Rigid
     fingerprint: str  # changes when any value above does
     notes: tuple[str, ...] = ()
+    label_offset_ns: int = 0  # add this to the times of measured poses
 
 
 def radar_frame(first: RadarPlacement, towards_m: Floats) -> Rigid:

@@ -41,12 +41,16 @@ def calibrate_take_channels(
     take: Take, radar: str | None, range_m: float, path: Path
 ) -> ReflectorReport:
     """`radar` may be left out if the take has only one."""
-    if radar is None and len(take.radars) == 1:
-        radar = next(iter(take.radars))
-    if radar is None or radar not in take.radars:
-        hint = suggestion(radar or "", take.radars) if take.radars else "It has no radar frames."
+    if radar is None and len(take.raw_radars) == 1:
+        radar = next(iter(take.raw_radars))
+    if radar is None or radar not in take.raw_radars:
+        hint = (
+            suggestion(radar or "", take.raw_radars)
+            if take.raw_radars
+            else "It has no raw radar frames."
+        )
         raise InputError(f"Name the radar of {take.id} that faces the reflector (--radar). {hint}")
-    return calibrate_channels(take.radars[radar].open(), range_m, path)
+    return calibrate_channels(take.raw_radars[radar].open(), range_m, path)
 
 
 def calibrate_channels(capture: rfradar.Capture, range_m: float, path: Path) -> ReflectorReport:

@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rfcalib.radars.clock import UndeterminedError
 from rfcalib.radars.fits import RadarTake, take_labels
-from rfcalib.radars.placement import Placement, RadarPlacement, radar_frame
+from rfcalib.radars.placement import ASSUMED, Placement, RadarPlacement, radar_frame
 from rfcalib.radars.solve import Located, untimed
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
@@ -39,6 +39,7 @@ class Resolved:
     located: Located
     walk: str | None  # the take that placed the radar; None for the tape
     notes: tuple[str, ...] = ()
+    label_offset_ns: int = 0
 
 
 def ensure_placement(study: Study, take: Take) -> Placement:
@@ -53,16 +54,16 @@ def ensure_placement(study: Study, take: Take) -> Placement:
     radar_from_world = radar_frame(first, ahead_m)
     values = {name: radar.to_dict() for name, radar in radars.items()}
     notes = tuple(note for found in resolved.values() for note in found.notes)
-    return Placement(
-        radars, radar_from_world, fingerprint(values, radar_from_world.rotation), notes
-    )
+    offset_ns = next(iter(resolved.values())).label_offset_ns
+    made_from = fingerprint(values, radar_from_world.rotation, offset_ns)
+    return Placement(radars, radar_from_world, made_from, notes, offset_ns)
 
 
 def resolve_take(study: Study, take: Take, scene: Sequence[Take]) -> dict[str, Resolved]:
     """By radar. `scene` holds the takes of its scene in recording order."""
     if not take.radars:
         raise InputError(f"{take.id} has no radar frames. Attach some with `rfcapture import`.")
-    take_labels(study, take)  # on all cores, before the radars share them out
+    labels = take_labels(study, take)  # on all cores, before the radars share them out
     order = (take.recorded_ns, take.id)
     earlier = [other for other in scene if (other.recorded_ns, other.id) < order]
     later = [other for other in scene if (other.recorded_ns, other.id) > order]
@@ -76,11 +77,36 @@ def resolve_take(study: Study, take: Take, scene: Sequence[Take]) -> dict[str, R
 
     results = dict(zip(take.radars, in_threads(resolve, take.radars), strict=True))
     if problems := [result for result in results.values() if isinstance(result, str)]:
-        heading = f"The labels of {take.id} cannot be put on its heatmaps:"
+        heading = f"The labels of {take.id} cannot be put on its echoes:"
         raise InputError(
             "\n".join([heading, *(f"  - {problem}." for problem in problems), _ADVICE])
         )
-    return {name: result for name, result in results.items() if isinstance(result, Resolved)}
+    resolved = {name: found for name, found in results.items() if isinstance(found, Resolved)}
+    return _on_one_clock(take, resolved, bool(labels and labels.clock_error_s))
+
+
+def _on_one_clock(
+    take: Take, resolved: dict[str, Resolved], labels_untimed: bool
+) -> dict[str, Resolved]:
+    """A radar's clock is fitted to the labels. If only the radar was timed, the labels move."""
+    offsets_ns = {name: found.located.radar.time_offset_ns for name, found in resolved.items()}
+    timed = [name for name in resolved if labels_untimed and not take.radars[name].estimated]
+    common_ns = round(np.mean([offsets_ns[name] for name in timed])) if timed else 0
+    shifted = [f"The times of the measured poses are corrected by {-common_ns / 1e9:+.3f} s."]
+    shifted *= abs(common_ns) > _NOTABLE_SHIFT_NS
+    moved = {}
+    for name, found in resolved.items():
+        radar = replace(found.located.radar, time_offset_ns=offsets_ns[name] - common_ns)
+        if abs(radar.time_offset_ns) > _NOTABLE_SHIFT_NS:
+            shifted.append(
+                f"The times of radar '{name}' are corrected by {radar.time_offset_ns / 1e9:+.3f} s."
+            )
+        elif name in timed:
+            radar = replace(radar, time_offset_ns=0)
+        located = replace(found.located, radar=radar)
+        moved[name] = Resolved(located, found.walk, (*found.notes, *shifted), -common_ns)
+        shifted = []
+    return moved
 
 
 def _resolve(takes: Sequence[RadarTake], index: int) -> Resolved:
@@ -95,10 +121,12 @@ def _resolve(takes: Sequence[RadarTake], index: int) -> Resolved:
             else:
                 located = this.check(radar)
         except UndeterminedError as error:
-            doubts.append(f"{_origin(walk)}, {error}")
+            doubts.append(f"{_origin(walk, radar)}, {error}")
             continue
         if _worth_refitting(this, located.moved_m):
-            doubts.append(f"{_origin(walk)}, its echoes lie {100 * located.moved_m:.0f} cm off")
+            doubts.append(
+                f"{_origin(walk, radar)}, its echoes lie {100 * located.moved_m:.0f} cm off"
+            )
             continue
         if this.labels and expected.apart_m(located.radar, this.labels.position_m) < _REFIT_M:
             doubts.clear()  # a second look found the radar where it was
@@ -124,8 +152,8 @@ def _candidates(
                 yield resolved.walk, resolved.located.radar
         for walks in (takes, [this], before, after):
             yield from _first_fit(walks)
-        if (taped := this.taped) is not None:
-            yield None, taped
+        if (mounting := this.taped or this.at_origin) is not None:
+            yield None, mounting
 
     seen = set()
     for walk, radar in offers():
@@ -150,17 +178,18 @@ def _worth_refitting(walk: RadarTake, moved_m: float) -> bool:
     return moved_m > _REFIT_M and _places(walk) and moved_m > walk.fit().radar.mapping_error_m
 
 
-def _origin(walk: str | None) -> str:
+def _origin(walk: str | None, radar: RadarPlacement) -> str:
+    if radar.source == ASSUMED:
+        return "at the origin of the measured poses"
     return "with the mounting in rig.toml" if walk is None else f"as placed by {walk}"
 
 
 def _notes(name: str, located: Located, walk: str | None, doubts: Sequence[str]) -> Iterator[str]:
     if doubts:
-        yield f"Radar '{name}' seems to have moved: {doubts[0]}. It fits {_origin(walk)}."
+        origin = _origin(walk, located.radar)
+        yield f"Radar '{name}' seems to have moved: {doubts[0]}. It fits {origin}."
     if located.note:
         yield f"Radar '{name}' {located.note}."
-    if abs(shift_ns := located.radar.time_offset_ns) > _NOTABLE_SHIFT_NS:
-        yield f"The times of radar '{name}' are corrected by {shift_ns / 1e9:+.3f} s."
 
 
 def _refused_walks(takes: Iterable[RadarTake]) -> Iterator[str]:

@@ -25,7 +25,6 @@ _WIDE_BEAM = 0.04  # in direction cosine: a single chip has about 0.1, a cascade
 _SQUINT = 0.5  # of the beam's width: channel errors turn a heatmap, and no tape shows that
 _TAPE_CHI2 = 25.0  # of five degrees of freedom
 _NUDGE_M, _NUDGE_RAD = 0.25, np.radians(4)
-_TOLERANCE_M = 0.08  # a sitting or bent body strays nearly this far from the blobs
 _TOLERANCE_S = 0.05
 _MIN_TRUST = 0.1  # below this a fit adds nothing to the stream's own clock
 
@@ -205,7 +204,8 @@ def _moved_m(echoes: Echoes, labels: Labels, radar: RadarPlacement, fit: Fit) ->
     freed = _freed(echoes, labels, radar, fit).placement
     moved_m = freed.apart_m(radar, labels.pose_m(echoes.time_s + fit.clock_s))
     squint_m = _SQUINT * echoes.resolution.cosine * float(np.median(echoes.range_m))
-    if moved_m > max(_TOLERANCE_M, hypot(radar.mapping_error_m, freed.mapping_error_m, squint_m)):
+    explained_m = hypot(radar.mapping_error_m, freed.mapping_error_m, squint_m)
+    if moved_m > max(echoes.tolerance_m, explained_m):
         raise MismatchError(f"its echoes lie {100 * moved_m:.0f} cm from the labels")
     slip_s = abs(freed.time_offset_ns / 1e9 - fit.clock_s)
     if slip_s > _TOLERANCE_S + 2 * freed.time_error_ns / 1e9:

@@ -10,7 +10,7 @@ import numpy as np
 from rfcalib.poses.data.poses import Poses
 from rfcalib.radars.body import Blobs, flesh_out
 from rfcore.arrays import Bools, Floats, Ints
-from rfcore.skeleton import L_HIP, NECK, R_HIP
+from rfcore.skeleton import BODY, L_HIP, NECK, R_HIP
 from rfsync import interpolate
 
 _STEP_S = 0.1
@@ -26,14 +26,17 @@ class Labels:
     time_ns: Ints  # [frame], at least one
     position_m: Floats  # [frame, person, keypoint, xyz]; NaN where unknown
     bystanders: Ints | int = 0  # [frame] people who are seen and not labelled
+    clock_error_s: float = 0.0  # of measured poses that no video has timed
 
     @classmethod
     def of(cls, poses: Poses, start_ns: int, end_ns: int) -> Labels | None:
         """Those within a span; None if it holds no label."""
+        poses = poses.on(BODY)
         kept = (poses.time_ns >= start_ns) & (poses.time_ns <= end_ns)
         if kept.sum() < 2 or np.isnan(poses.position_m[kept]).all():
             return None
-        return cls(poses.time_ns[kept], poses.position_m[kept], poses.bystanders[kept])
+        error_s = poses.details.get("time_error_s", 0.0)
+        return cls(poses.time_ns[kept], poses.position_m[kept], poses.bystanders[kept], error_s)
 
     @property
     def people(self) -> int:

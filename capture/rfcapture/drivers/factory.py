@@ -27,6 +27,10 @@ def make_driver(device: Device) -> Driver:
         from rfcapture.drivers.cascade.shell import SshShell
 
         return CascadeDriver(device, SshShell(config.address))
+    if config.driver == "uart":
+        from rfcapture.drivers.single_chip.points import PointCloudDriver
+
+        return PointCloudDriver(device)
     from rfcapture.drivers.single_chip.driver import SingleChipDriver
 
     return SingleChipDriver(device)

@@ -62,7 +62,7 @@ class Step:
 class Peek:
     """Bytes as the device delivered them. The coordinator decodes them, to spare the node."""
 
-    form: str  # a key frame's codec, or "dca1000" for the first loop of two consecutive frames
+    form: str  # a key frame's codec, "points", or "dca1000": the first loop of two frames in a row
     number: int  # differs from one to the next
     data: bytes
 

@@ -1,23 +1,21 @@
 """Which recordings the given paths hold, and which camera or radar each is."""
 
+import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-from rfcapture.importing.radars import holds_radar_data
+from rfcapture.importing.folders import subfolders, videos_in, with_suffix
+from rfcapture.importing.points import holds_points, is_uart_stream
 from rfcapture.rig import MAX_CAMERAS, MAX_RADARS, NAME, Rig
-from rfcapture.video import VIDEO_SUFFIXES
 from rfcore.errors import InputError, suggestion
 from rfcore.text import name_key
-
-Kind = Literal["camera", "radar"]
 
 
 @dataclass(frozen=True)
 class Recording:
     name: str
-    kind: Kind
+    kind: str  # camera, radar or points
     path: Path
 
 
@@ -40,14 +38,14 @@ def known_as(name: str, names: Iterable[str]) -> str | None:
 
 def discover(arguments: Sequence[str], rig: Rig, present: Iterable[str]) -> list[Recording]:
     """`arguments` are `[NAME=]PATH`; `present` are the streams that the take already has."""
-    found: list[tuple[str | None, str, Kind, Path]] = []
+    found: list[tuple[str | None, str, str, Path]] = []
     for name, text in map(split_name, arguments):
         if not _exists(text) or not text:
             raise InputError(f"{text} does not exist. Give videos, radar files or their folders.")
         inside = list(_recordings(Path(text).absolute()))
         if not inside or (name and len(inside) > 1):
             raise InputError(
-                f"{text} holds {len(inside)} videos or raw radar recordings"
+                f"{text} holds {len(inside)} videos or radar recordings"
                 + (f", and {name}= names one. Give one file." if inside else ". Check the path.")
             )
         found += [(name, *recording) for recording in inside]
@@ -59,9 +57,9 @@ def discover(arguments: Sequence[str], rig: Rig, present: Iterable[str]) -> list
     claimed = [*present, *(given or own for given, own, _, _ in found)]
     free = [name for name in rig.radars if not known_as(name, claimed)]
     sources = [
-        Recording(_camera_name(given or own, rig), kind, path)
+        Recording(camera_name(given or own, rig), kind, path)
         if kind == "camera"
-        else Recording(_radar_name(given, own, path, rig, free), kind, path)
+        else Recording(_radar_name(given, own, path, rig, free, kind), kind, path)
         for given, own, kind, path in found
     ]
     seen: dict[str, Recording] = {}
@@ -74,36 +72,37 @@ def discover(arguments: Sequence[str], rig: Rig, present: Iterable[str]) -> list
     return sources
 
 
-def _recordings(path: Path, depth: int = 1) -> Iterator[tuple[str, Kind, Path]]:
+def _recordings(path: Path) -> Iterator[tuple[str, str, Path]]:
     """Each with the name that its file or folder suggests."""
     if path.is_file():
-        yield path.stem, "radar" if path.suffix.lower() == ".bin" else "camera", path
+        other = "radar" if path.suffix.lower() == ".bin" else "camera"
+        yield path.stem, "points" if holds_points(path) else other, path
         return
-    entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith((".", "__")))
-    if holds_radar_data(path):
-        yield path.name, "radar", path
-    videos = [
-        entry for entry in entries if entry.is_file() and entry.suffix.lower() in VIDEO_SUFFIXES
-    ]
-    for video in videos:
-        yield path.name if len(videos) == 1 and not depth else video.stem, "camera", video
-    for entry in entries if depth else ():
-        if entry.is_dir():
-            yield from _recordings(entry, depth - 1)
+    for folder in (path, *subfolders(path)):
+        streams = list(filter(is_uart_stream, with_suffix(folder, (".dat", ".bin"))))
+        yield from ((stream.stem, "points", stream) for stream in streams)
+        if set(with_suffix(folder, [".bin"])) - set(streams):
+            yield folder.name, "radar", folder
+    yield from ((name, "camera", video) for name, video in videos_in(path))
 
 
-def _camera_name(name: str, rig: Rig) -> str:
+def camera_name(name: str, rig: Rig) -> str:
     plain = "_".join("".join(c if c.isalnum() or c in "-_" else " " for c in name).split())
     if known_as(name, rig.radars):
         raise InputError(f"{name} is a radar of rig.toml, and this is a video. Use NAME=PATH.")
     return known_as(name, rig.cameras) or plain
 
 
-def _radar_name(given: str | None, own: str, path: Path, rig: Rig, free: list[str]) -> str:
+def _radar_name(
+    given: str | None, own: str, path: Path, rig: Rig, free: list[str], kind: str
+) -> str:
     if name := known_as(given or own, rig.radars):
         return name
     if not rig.radars:
         return given or "radar"
+    # Points need no config, so only a name that looks misspelt has to be in rig.toml.
+    if given and kind == "points" and not difflib.get_close_matches(given, rig.radars, cutoff=0.8):
+        return given
     if given:
         raise InputError(f"rig.toml has no radar '{given}'. {suggestion(given, rig.radars)}")
     if len(free) != 1:

@@ -10,8 +10,8 @@ import rfsync
 from rfcapture.devices import RadarConfig
 from rfcapture.importing.found import Copy, Found
 from rfradar.raw.bytestream import part_files
-from rfradar.raw.capture import find_config, find_data
 from rfradar.raw.cascade import data_files
+from rfradar.raw.formats import find_config, find_recording
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,10 @@ class Reading:
     lanes: int | None = None
 
 
-def holds_radar_data(folder: Path) -> bool:
-    return any(path.suffix.lower() == ".bin" for path in folder.iterdir())
-
-
 def find_radar(name: str, path: Path, reading: Reading, entry: RadarConfig | None) -> Found:
     """rig.toml's config is not assumed: a wrong slope would read without any complaint."""
-    path = find_data(path)
-    config = reading.config or find_config(path)
+    raw, path = find_recording(path)
+    config = reading.config or find_config(raw, path)
     board = reading.board or (entry.board if entry and path.is_file() else None)
     capture = rfradar.open_capture(
         path,
@@ -48,12 +44,7 @@ def find_radar(name: str, path: Path, reading: Reading, entry: RadarConfig | Non
     if capture.device_time_ns is not None:
         fit = rfsync.fit_frame_times(capture.device_time_ns, period_ns, capture.frame_number)
         own_ns = fit.time_ns - fit.time_ns[0]
-    if path.is_dir():
-        payload, copies = "capture", _cascade_copies(path, profile)
-    else:
-        parts = enumerate(part_files(path))
-        copies = [Copy.whole(part, f"adc_data_Raw_{number}.bin") for number, part in parts]
-        payload = copies[0].target
+    payload, copies = _COPIES[raw.name](path, profile)
     if profile.board_assumed:
         notes.append(f"Its board is taken to be {profile.board}; --radar-board names another.")
     order = {"iq_order": reading.iq_order, "lanes": reading.lanes}
@@ -70,7 +61,12 @@ def find_radar(name: str, path: Path, reading: Reading, entry: RadarConfig | Non
     return Found(name, "radar", copies, own_ns, len(capture), info, capture.frame_number, notes)
 
 
-def _cascade_copies(folder: Path, profile: rfradar.Profile) -> list[Copy]:
+def _dca1000_copies(path: Path, profile: rfradar.Profile) -> tuple[str, list[Copy]]:
+    copies = [Copy.whole(part, f"adc_data_Raw_{n}.bin") for n, part in enumerate(part_files(path))]
+    return copies[0].target, copies
+
+
+def _cascade_copies(folder: Path, profile: rfradar.Profile) -> tuple[str, list[Copy]]:
     """Pre-allocated files are 2 GB whatever they hold, so only their frames are kept."""
     frame_bytes, copies, indexes = profile.frame_bytes // len(rfradar.DEVICES), [], []
     for data in sorted(path for part in data_files(folder).values() for path in part.values()):
@@ -81,7 +77,7 @@ def _cascade_copies(folder: Path, profile: rfradar.Profile) -> list[Copy]:
             size = min(rfradar.read_index(index).data_bytes, data.stat().st_size)
         size = size or _bytes_before_zeros(data, frame_bytes)
         copies.append(Copy(data, f"capture/{data.name}", size))
-    return copies + indexes
+    return "capture", copies + indexes
 
 
 def _bytes_before_zeros(path: Path, frame_bytes: int) -> int:
@@ -90,3 +86,7 @@ def _bytes_before_zeros(path: Path, frame_bytes: int) -> int:
         while (frame := file.read(frame_bytes)) and frame != blank:
             size += len(frame)
     return size
+
+
+_COPIES = {"cascade": _cascade_copies, "dca1000": _dca1000_copies}
+"""By raw format: the stream's payload, and the files to copy."""

@@ -10,7 +10,7 @@ from statistics import median
 
 import numpy as np
 
-from rfcore.arrays import Ints
+from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.tables import Row, Table, read_table
 from rfcore.text import name_key
@@ -137,3 +137,32 @@ def _unit_ns(values: list[Decimal], period_ns: float) -> int:
     if not (step := _step(values)):
         return 1
     return min(_UNITS_NS.values(), key=lambda unit: abs(math.log(step * unit / period_ns)))
+
+
+def date_s(text: str) -> float | None:
+    return None if (time_ns := date_ns(text)) is None else time_ns / 1e9
+
+
+def time_column(header: str) -> str | None:
+    """The name, as a table of stamps has it, of a column of times among other numbers."""
+    key = name_key(header).replace("seconds", "s").replace("sec", "s").removeprefix("abs")
+    key = f"time{key[1:]}" if key in ("t", "ts", "tms", "tus", "tns") else key
+    return next((column for column in _TIME_COLUMNS if name_key(column) == key), None)
+
+
+def column_ns(path: Path, column: str, values: Floats) -> Ints | None:
+    """Times [frame] from such a column. None unless they rise: spreadsheets round them."""
+    if not (np.isfinite(values).all() and (np.diff(values) > 0).all()):
+        return None
+    step = float(np.median(np.diff(values))) if len(values) > 1 else 1.0
+    # Rates from 0.7 to 700 Hz span the factor of a thousand between two units.
+    guess_ns = min(_UNITS_NS.values(), key=lambda unit: abs(math.log(step * unit / 45e6)))
+    unit_ns = _TIME_COLUMNS[column] or guess_ns
+    if np.abs(values).max() * unit_ns > _LATEST_NS:
+        raise InputError(f"{path}: {column} is {values[-1]:g}, centuries from now. Check its unit.")
+    first = math.floor(values[0])
+    return first * unit_ns + np.rint((values - first) * unit_ns).astype(np.int64)
+
+
+def is_frame_column(header: str) -> bool:
+    return bool(re.fullmatch("frame(number|num|no|nr|id|idx|index|count)?", name_key(header)))

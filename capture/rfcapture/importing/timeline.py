@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import rfsync
 from rfcapture.importing.found import Found
 from rfcapture.importing.stamps import date_ns
+from rfcapture.streams import KINDS
 from rfcore.arrays import Ints
 from rfcore.errors import InputError
 
 UNIX_FROM_NS = 10**18  # 2001: a smaller stamp counts from a boot or a program's start
 MAX_START_S = 86_400
-# How far a start that nobody measured is taken to be off. `rfcalib` refines both from the motion.
-ASSUMED_ERROR_NS = {"camera": 150_000_000, "radar": 5_000_000_000}
+# An exercise repeats, so the motion alone may not tell the start. One that was given settles it.
+_GIVEN_START_ERROR_NS = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +42,17 @@ def place(
     for one in found:
         time_ns = stamps.get(one.name, one.own_ns)
         if time_ns is None:
+            step = f"Put {one.path.stem}.csv with a time_s column beside it"
             raise InputError(
-                f"{one.path} does not store its frame times. Put {one.path.stem}.csv with a "
-                "time_s column beside it, or give its rate with --fps."
+                f"{one.path} does not store its frame times. "
+                f"{step if one.kind == 'camera' else 'Add a time_s column whose times rise'}, "
+                "or give its rate with --fps."
             )
         first_ns, timing = int(time_ns[0]), "timestamps" if one.name in stamps else "own times"
         if one.name in starts:
             start_ns, timing = _start_ns(starts[one.name], zero_ns), f"{timing}, given start"
         elif one.name not in stamps:
-            start_ns, timing = zero_ns, f"{timing}, assumed start"
+            start_ns, timing = zero_ns + first_ns, f"{timing}, assumed start"
         elif first_ns >= UNIX_FROM_NS:
             start_ns = first_ns
         else:
@@ -57,7 +60,9 @@ def place(
             timing += ", assumed start" if span_ns or dated or not first_ns else ""
         estimated = timing != "timestamps"
         half_period_ns = int(rfsync.median_period_ns(time_ns) / 2)
-        error_ns = ASSUMED_ERROR_NS[one.kind] if estimated else half_period_ns
+        error_ns = KINDS[one.kind].assumed_error_ns if estimated else half_period_ns
+        if one.name in starts and one.kind in ("points", "poses"):
+            error_ns = _GIVEN_START_ERROR_NS
         placed[one.name] = Placed(time_ns + (start_ns - first_ns), error_ns, estimated, timing)
     _check_overlap(placed, span_ns)
     return placed

@@ -13,8 +13,7 @@ from rfcore.disk import check_room
 from rfcore.errors import InputError
 from rfcore.files import replacing
 from rfcore.progress import progress
-from rfdataset.storage.chunks import RowFormat
-from rfdataset.storage.layout import GUARD, axes_of
+from rfdataset.storage.layout import GUARD
 from rfdataset.storage.store import Store
 
 
@@ -36,8 +35,8 @@ def export_hdf5(dataset: str | os.PathLike[str], output: str | os.PathLike[str])
         for path in paths:
             shape = store.shape(path)
             if store.has_rows(path):
-                array = file.create_dataset(path, shape, np.float16)
-                step = RowFormat(shape[1:]).shard_rows
+                array = file.create_dataset(path, shape, store.form(path).dtype)
+                step = store.form(path).shard_rows
                 for first in range(0, shape[0], step):
                     rows = store.read(path, np.arange(first, min(shape[0], first + step)), True)
                     array[first : first + step] = rows
@@ -46,6 +45,6 @@ def export_hdf5(dataset: str | os.PathLike[str], output: str | os.PathLike[str])
                 values = store.load(path)
                 text = values.dtype.kind not in "iuf"
                 array = file.create_dataset(path, data=values.tolist() if text else values)
-            for dimension, axis in zip(array.dims, axes_of(path), strict=True):
+            for dimension, axis in zip(array.dims, store.axes(path), strict=True):
                 dimension.label = axis
     return store.shape("split")[0]

@@ -14,11 +14,12 @@ from rfcore.arrays import Floats, Ints
 from rfcore.disk import check_room
 from rfcore.errors import InputError
 from rfcore.progress import progress
+from rfcore.skeleton import BODY
 from rfcore.tables import write_table
 from rfdataset.exchange import hiber_layout as hiber
-from rfdataset.products.echoes import heatmap_points
 from rfdataset.reading import dataset as reader
 from rfdataset.storage.layout import LAGS, Grid, to_magnitude
+from rfdataset.storage.records import StoredTake
 from rfdataset.storage.staging import staging_for
 
 _SAMPLE_BYTES = 2 * (8 * LAGS * hiber.ROWS * hiber.COLUMNS + 4096)
@@ -47,18 +48,18 @@ def export_hiber(dataset: str | os.PathLike[str], output: str | os.PathLike[str]
 
 
 def _write(data: reader.Dataset, root: Path, advance: Any) -> None:
-    records, take, split = data.attrs["takes"], data.array("take"), data.array("split")
-    scenes = list(dict.fromkeys(record["scene"] for record in records))
+    records, take, split = data.takes, data.array("take"), data.array("split")
+    scenes = list(dict.fromkeys(record.scene for record in records))
     groups: Counter[int] = Counter()
     listing = []
     edges = np.flatnonzero(np.diff(take) | np.diff(split)) + 1
     for rows in np.split(np.arange(len(data)), edges):
         record = records[take[rows[0]]]
-        environment = scenes.index(record["scene"]) % len(hiber.ENVIRONMENTS) + 1
+        environment = scenes.index(record.scene) % len(hiber.ENVIRONMENTS) + 1
         groups[environment] += 1
         category, group = _category(record), f"{environment:02d}_{groups[environment]:02d}"
         _write_group(data, rows, record, root / category, group, hiber.ENVIRONMENTS[environment])
-        about = [data.attrs["split_names"][split[rows[0]]], record["id"], record["subject"] or ""]
+        about = [data.attrs["split_names"][split[rows[0]]], record.id, record.subject or ""]
         listing += [
             [
                 category,
@@ -73,41 +74,43 @@ def _write(data: reader.Dataset, root: Path, advance: Any) -> None:
         advance(len(rows))
     header = ["category", "group", "frame", "split", "take", "subject", "time_ns", "flags"]
     write_table(root / "samples.csv", header, listing)
-    if any(record["simulated"] for record in records):
+    if any(record.simulated for record in records):
         (root / hiber.SIMULATED_MARK).write_text("Some or all of this data is simulated.\n")
 
 
-def _category(record: dict[str, Any]) -> str:
-    if record["labels"] is None:
+def _category(record: StoredTake) -> str:
+    if record.labels is None:
         return "DARK"  # HIBER's only category without poses
-    tags = {tag.casefold() for tag in record["tags"]}
+    tags = {tag.casefold() for tag in record.tags}
     if "occluded" in tags:
         return "OCCLUSION"
-    return "MULTI" if record["people"] > 1 else "ACTION" if "action" in tags else "WALK"
+    return "MULTI" if record.people > 1 else "ACTION" if "action" in tags else "WALK"
 
 
 def _write_group(
     data: reader.Dataset,
     rows: Ints,
-    record: dict[str, Any],
+    record: StoredTake,
     category: Path,
     group: str,
     environment: hiber.Environment,
 ) -> None:
-    pose_m = data.array("pose")[rows, : record["people"]].astype(np.float64)
+    pose_m = BODY.pick(
+        data.array("pose")[rows, : record.people].astype(float), data.skeleton.keypoints
+    )
     for ours, field, radar in zip(data.radars, data.heatmap_fields, hiber.RADARS, strict=True):
         for number, row in enumerate(rows):
             maps = to_magnitude(data.store.read(field, row[None], check=True)[0])
             file = hiber.heatmap_folder(category, radar, group) / f"{number:04d}.npy"
             _save(file, environment.move(radar, maps, to_hiber=True))
-        if record["labels"]:
-            cells = environment.cells(radar, heatmap_points(record["radars"][ours], pose_m))
+        if record.labels:
+            cells = environment.cells(radar, record.radars[ours].to_heatmap(pose_m))
             corners = [
                 reduce(cells[..., ::-1], axis=2) for reduce in (np.fmin.reduce, np.fmax.reduce)
             ]
             file = category / "ANNOTATIONS" / "BOUNDINGBOX" / radar.upper() / f"{group}.npy"
             _save(file, np.concatenate(corners, axis=-1))
-    if record["labels"]:
+    if record.labels:
         _save(
             hiber.pose_file(category, group), environment.radar_from_world.inverse().apply(pose_m)
         )

@@ -15,20 +15,18 @@ from rfcore.errors import InputError
 from rfcore.progress import track
 from rfcore.skeleton import KEYPOINTS
 from rfdataset.exchange import hiber_layout as hiber
+from rfdataset.products.contents import Contents
+from rfdataset.products.heatmaps import Heatmaps
 from rfdataset.splits.plan import SplitRules
-from rfdataset.storage.layout import FLOOR_DB, LAGS, heatmap_path, to_decibels
+from rfdataset.storage.layout import LAGS, to_decibels
 from rfdataset.writing.assembly import assembling
 from rfdataset.writing.outcome import BuildReport
-from rfdataset.writing.samples import (
-    TakeSamples,
-    evenly_timed,
-    known_labels,
-    new_record,
-    unknown_labels,
-)
+from rfdataset.writing.samples import Offer, TakeSamples, evenly_timed, known_labels, unknown_labels
 from rfdataset.writing.workers import Workers
+from rfradar.dsp.scales import FLOOR_DB
 
 MAX_REACH_M = 2.0  # a joint farther than this from the middle of its body is a failed triangulation
+_CONTENTS = Contents.of([Heatmaps], hiber.GRID, decibel_reference="1 in HIBER's files")
 
 
 def import_hiber(
@@ -65,7 +63,7 @@ def import_hiber(
         plan = assembly.stored_plan(splits_file, resplit)
         if plan.unit is None:
             plan.rules = replace(plan.rules, test_tags=("dark", "occluded"))
-        assembly.run(takes, hiber.GRID, "1 in HIBER's files", plan, split or SplitRules())
+        assembly.run(takes, _CONTENTS, plan, split or SplitRules())
     return assembly.report
 
 
@@ -86,8 +84,7 @@ def _take(take_id: str, category: Path, group: str) -> TakeSamples:
     if not match or int(match[1]) not in hiber.ENVIRONMENTS:
         raise InputError("a group is named EE_GG, with an environment EE from 01 to 10.")
     environment, tag = hiber.ENVIRONMENTS[int(match[1])], hiber.CATEGORY_TAGS[category.name.upper()]
-    record = new_record(take_id, f"env{match[1]}", tags=[tag])
-    record["simulated"] = (category.parent / hiber.SIMULATED_MARK).exists()
+    notes: list[str] = []
     folders = {radar: hiber.heatmap_folder(category, radar, group) for radar in hiber.RADARS}
     files = {radar: sorted(folder.glob("[0-9]*.npy")) for radar, folder in folders.items()}
     count = max(1, *map(len, files.values()))
@@ -100,21 +97,33 @@ def _take(take_id: str, category: Path, group: str) -> TakeSamples:
     if tag == "dark":
         labels = unknown_labels(count)
     else:
-        record["labels"] = "HIBER"
-        pose_m = _poses(hiber.pose_file(category, group), count, environment, record["notes"])
+        pose_m = _poses(hiber.pose_file(category, group), count, environment, notes)
         labels = known_labels(pose_m)
-    take = evenly_timed(record, labels, list(hiber.RADARS))
+    radars, offers = {}, []
     for (radar, folder), axis in zip(folders.items(), ([1, 0, 0], [0, 0, 1]), strict=True):
-        record["radars"][radar] |= {"position_m": [0, 0, hiber.RADAR_HEIGHT_M], "axis": axis}
+        radars[radar] = {"position_m": [0, 0, hiber.RADAR_HEIGHT_M], "axis": axis}
         first = _maps(files[radar][0])
         if 0 < np.median(np.abs(first)) < 10 ** (FLOOR_DB / 20):
             raise InputError(f"most of {files[radar][0]} is under {FLOOR_DB:g} dB. Scale it up.")
         if first.min() < 0:
-            record["notes"].append(f"{radar} heatmaps hold negative values; the sign is dropped.")
+            notes.append(f"{radar} heatmaps hold negative values; the sign is dropped.")
         stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, files[radar])]
         source = _Heatmaps(folder, radar, environment)
-        take.offer(heatmap_path(radar), (LAGS, *hiber.GRID.shape), source, take_id, stamps)
-    return take
+        product, shape = _CONTENTS.products[Heatmaps.name], (LAGS, *hiber.GRID.shape)
+        offers.append(Offer.of(product, radar, shape, source, take_id, stamps))
+    samples, frames = evenly_timed(count, hiber.RADARS)
+    return TakeSamples.of(
+        labels | samples,
+        frames,
+        offers,
+        id=take_id,
+        scene=f"env{match[1]}",
+        tags=[tag],
+        simulated=(category.parent / hiber.SIMULATED_MARK).exists(),
+        labels=None if tag == "dark" else "HIBER",
+        radars=radars,
+        notes=notes,
+    )
 
 
 def _load(file: Path) -> Floats:

@@ -16,15 +16,16 @@ from rfcore.errors import InputError, import_extra, suggestion
 from rfcore.files import fingerprint, replacing
 from rfcore.tables import read_table
 from rfcore.text import name_key
-from rfdataset.products import preprocessing
+from rfdataset.products.contents import Contents
+from rfdataset.products.cubes import Cubes, cube_steps
+from rfdataset.products.pairing import RadarFrames, pair_frames
 from rfdataset.splits.plan import SplitRules
-from rfdataset.storage.layout import Grid, radar_path
 from rfdataset.writing.assembly import Assembly, assembling
 from rfdataset.writing.outcome import BuildReport
 from rfdataset.writing.samples import (
+    Offer,
     TakeSamples,
     frame_arrays,
-    new_record,
     pairing_arrays,
     unknown_labels,
 )
@@ -46,7 +47,6 @@ PROFILE = rfradar.Profile(
     enabled_rx=(0, 1, 2, 3),
 )
 _RADAR = "radar"
-_CUBES = radar_path(_RADAR, "range_doppler")
 _SHAPE = (PROFILE.samples, PROFILE.loops)
 _TABLE, _COLUMNS = "adc_DataTable", [f"adc_DataRX{rx + 1}" for rx in PROFILE.enabled_rx]
 
@@ -61,7 +61,7 @@ class _Recording:
     @property
     def inputs(self) -> str:
         status = self.file.stat()
-        return fingerprint(self.id, status.st_size, status.st_mtime_ns, preprocessing.REVISION)
+        return fingerprint(self.id, status.st_size, status.st_mtime_ns, Cubes.revision)
 
     @property
     def converted(self) -> Path:
@@ -103,18 +103,18 @@ def import_walking(
         recordings = [
             _Recording(*named, antennas, scratch) for named in zip(ids, files, strict=True)
         ]
-        takes = list(_takes(assembly, recordings))
-        for take in takes:
+        takes = []
+        for take in _takes(assembly, recordings):
             gait, number = take.id.split("/")[:2]
-            take.record["subject"] = people.get(f"{gait}/{number}")
             # The number may stand for a person; until that is known, keep equal numbers together.
-            take.record["recording"] = f"{gait}/{number}" if people else f"number {number}"
+            together = f"{gait}/{number}" if people else f"number {number}"
+            takes.append(take.described(subject=people.get(f"{gait}/{number}"), recording=together))
         if not people:
             assembly.report.notes.append(
                 "The files do not say who walks, so a person may be in several splits. "
                 "Name them with --subjects."
             )
-        assembly.run(takes, Grid(), preprocessing.DECIBEL_REFERENCE, plan, rules)
+        assembly.run(takes, Contents.of([Cubes]), plan, rules)
     return assembly.report
 
 
@@ -137,10 +137,8 @@ def _subjects(path: Path, ids: Sequence[str]) -> dict[str, str]:
 
 def _takes(assembly: Assembly, recordings: Sequence[_Recording]) -> Iterator[TakeSamples]:
     def imported(recording: _Recording) -> bool:
-        before = (
-            assembly.previous.records.get(recording.take_id(a), {}) for a in recording.antennas
-        )
-        return all(record.get("raw") == recording.inputs for record in before)
+        before = (assembly.previous.records.get(recording.take_id(a)) for a in recording.antennas)
+        return all(record and record.raw == recording.inputs for record in before)
 
     new = [recording for recording in recordings if not imported(recording)]
     unread = [recording for recording in new if not recording.converted.exists()]
@@ -214,22 +212,24 @@ class _Converted:
 def _take(recording: _Recording, antenna: int | None) -> TakeSamples:
     valid = np.isfinite(np.load(recording.converted, mmap_mode="r")[:, 0, 0, 0])
     number, period_ns = np.arange(FRAMES), round(1e9 * PROFILE.frame_period_s)
-    frames = preprocessing.RadarFrames(number * period_ns, number, valid, period_ns)
-    pairing = preprocessing.pair_frames({_RADAR: frames})
+    frames = RadarFrames(number * period_ns, number, valid, period_ns)
+    pairing = pair_frames({_RADAR: frames})
     paired, profile = pairing.frames[_RADAR], fingerprint(PROFILE.to_dict())
     gait = {"name": recording.id.split("/")[0], "start_ns": 0, "end_ns": FRAMES * period_ns}
-    record = new_record(recording.take_id(antenna), "corridor", activities=[gait], antenna=antenna)
-    record |= {"raw": recording.inputs, "dropped": pairing.dropped}
-    record["radars"][_RADAR] = {
-        "profile": profile,
-        "frame_period_s": PROFILE.frame_period_s,
-        "cube_axes": preprocessing.cube_axes(PROFILE),
-    }
     offset_ns = frames.midpoint_ns(paired) - pairing.time_ns[:, None]
     samples = unknown_labels(len(paired)) | {"time_ns": pairing.time_ns}
     samples |= pairing_arrays(_RADAR, number[paired], offset_ns, 0 * offset_ns)
-    take = TakeSamples(record, samples, frame_arrays(_RADAR, number[valid], frames.time_ns[valid]))
-    take.shared["profiles"] = {profile: PROFILE.to_dict()}
-    source = _Converted(recording.converted, antenna or 0)
-    take.offer(_CUBES, _SHAPE, source, recording.inputs, antenna)
-    return take
+    source, inputs = _Converted(recording.converted, antenna or 0), (recording.inputs, antenna)
+    return TakeSamples.of(
+        samples,
+        frame_arrays(_RADAR, number[valid], frames.time_ns[valid]),
+        [Offer.of(Cubes(), _RADAR, _SHAPE, source, *inputs, steps=cube_steps(PROFILE))],
+        {"profiles": {profile: PROFILE.to_dict()}},
+        id=recording.take_id(antenna),
+        scene="corridor",
+        activities=[gait],
+        antenna=antenna,
+        raw=recording.inputs,
+        dropped=pairing.dropped,
+        radars={_RADAR: {"profile": profile, "frame_period_s": PROFILE.frame_period_s}},
+    )

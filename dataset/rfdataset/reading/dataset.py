@@ -4,31 +4,25 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, MutableMapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rfcore.arrays import Bools, Floats, Ints
 from rfcore.errors import InputError, suggestion
+from rfcore.skeleton import Skeleton
+from rfdataset.reading.cubes import CUBE_FIELDS, cube_fields, cube_path, read_cubes, window_rows
 from rfdataset.reading.loading import Batch, samples_of
 from rfdataset.storage.chunks import Array
-from rfdataset.storage.layout import (
-    CUBE_FRAMES,
-    FLOOR_DB,
-    SAMPLE_PERIOD_NS,
-    axes_of,
-    heatmap_path,
-    radar_path,
-)
+from rfdataset.storage.layout import TEST
 from rfdataset.storage.store import Store
+from rfsync import SAMPLE_PERIOD_NS
 
-PROJECTIONS = {"range_doppler": 1, "time_doppler": 2, "time_range": 3}
-"""The planes of a cube [sample, frame, range, doppler], and the axis that each averages over."""
-
-_CUBE_FIELDS = ("trd_cube", "trd_valid", *PROJECTIONS)
+if TYPE_CHECKING:
+    from rfdataset.storage.records import StoredTake
 
 
 def open(
@@ -53,8 +47,8 @@ class Dataset:
             if split not in names:
                 raise InputError(f"{self.path} has no split '{split}'. {suggestion(split, names)}")
             self.rows = np.flatnonzero(self.array("split") == names.index(split))
-        self.has_cubes = radar_path(self.radars[0], "range_doppler") in store.paths
-        self._stored = [path for path in store.paths if axes_of(path)[0] == "sample"]
+        self.has_cubes = cube_path(self.radars[0]) in store.paths
+        self._stored = [path for path in store.paths if store.axes(path)[0] == "sample"]
         default = [path for path in self._stored if "/" not in path]
         default += ["trd_cube", "trd_valid"] if self.has_cubes else []
         self.fields = default if fields is None else self._checked(fields)
@@ -65,7 +59,36 @@ class Dataset:
 
     @property
     def heatmap_fields(self) -> list[str]:
-        return [path for path in map(heatmap_path, self.radars) if path in self._stored]
+        return self.fields_of("heatmap")
+
+    @property
+    def takes(self) -> list[StoredTake]:
+        """The records that the `take` array points to."""
+        return self.store.takes
+
+    @cached_property
+    def skeleton(self) -> Skeleton:
+        return Skeleton.from_dict(self.attrs)
+
+    def fields_of(self, product: str) -> list[str]:
+        """The arrays of a product, in the order of the radars that have it."""
+        own = {
+            a["radar"]: p for p, a in self.attrs["row_arrays"].items() if a["product"] == product
+        }
+        return [own[radar] for radar in self.radars if radar in own]
+
+    def lacks(self, product: str) -> str:
+        """Why it has no array of this product."""
+        reason = self.attrs["lacking"].get(product)
+        if self.attrs["origin"] != "a study":
+            return reason or "its source has none."
+        return reason or f"add {product} to the --products of `rfdataset build`."
+
+    def leak(self, split: str = TEST) -> str | None:
+        """A clause that says how a test set shares people with training, if it does or may."""
+        from rfdataset.splits.leaks import leak_of
+
+        return self.attrs["split_leak"] or leak_of(self.takes, split)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -82,7 +105,7 @@ class Dataset:
         return samples_of(Batch(self.store, self._rows(indices), self.fields, read))
 
     def array(self, path: str) -> Array:
-        """A whole stored array other than heatmaps and range-Doppler frames, of all splits."""
+        """A whole stored array other than a product's rows, of all splits."""
         if path not in self._loaded:
             self._loaded[path] = self.store.load(path)
         return self._loaded[path]
@@ -100,7 +123,7 @@ class Dataset:
         fields = self.fields if fields is None else self._checked(fields)
         chosen = self._rows(indices)
         rows = chosen.reshape(-1)
-        batch = self._cube_fields(rows, [field for field in fields if field in _CUBE_FIELDS])
+        batch = cube_fields(self, rows, [field for field in fields if field in CUBE_FIELDS])
         for field in fields:
             if field not in batch:
                 large = self.store.has_rows(field)
@@ -131,12 +154,12 @@ class Dataset:
         self, indices: int | slice | ArrayLike = slice(None), radar: str | None = None
     ) -> Ints:
         """The `range_doppler` rows [..., frame] of these samples' cubes; -1 for a missing frame."""
-        return self._cube_rows(self._rows(indices), radar or self.radars[0])
+        return window_rows(self, self._rows(indices), radar or self.radars[0])
 
     def cubes(self, indices: ArrayLike, radar: str | None = None) -> tuple[Floats, Bools]:
         """Any radar's cubes [sample, frame, range, doppler] in dB, and which frames they have."""
         self._checked(["trd_cube"])
-        return self._cubes(self._rows(indices).reshape(-1), radar or self.radars[0])
+        return read_cubes(self, self._rows(indices).reshape(-1), radar or self.radars[0])
 
     def _rows(self, indices: int | slice | ArrayLike) -> Ints:
         if isinstance(indices, slice):
@@ -147,51 +170,9 @@ class Dataset:
     def _checked(self, fields: Iterable[str]) -> list[str]:
         fields = [fields] if isinstance(fields, str) else list(fields)
         for field in fields:
-            if field in _CUBE_FIELDS and not self.has_cubes:
-                raise InputError(f"{self.path} has no cubes: {self.attrs['no_cubes']}")
-            if field not in self._stored and field not in _CUBE_FIELDS:
-                hint = suggestion(field, [*self._stored, *_CUBE_FIELDS])
+            if field in CUBE_FIELDS and not self.has_cubes:
+                raise InputError(f"{self.path} has no cubes: {self.lacks('cube')}")
+            if field not in self._stored and field not in CUBE_FIELDS:
+                hint = suggestion(field, [*self._stored, *CUBE_FIELDS])
                 raise InputError(f"{self.path} has no field '{field}'. {hint}")
         return fields
-
-    def _cube_rows(self, rows: Ints, radar: str) -> Ints:
-        centres = self.array(radar_path(radar, "frame_index"))[rows, 0][..., None]
-        takes = self.array(radar_path(radar, "row_take"))
-        numbers = self.array(radar_path(radar, "row_number"))
-        steps = np.arange(CUBE_FRAMES) - CUBE_FRAMES // 2
-        # Dropped frames have no row, so a window's frames are among these rows, nearer its middle.
-        near = np.clip(centres + steps, 0, len(numbers) - 1)
-        step = numbers[near] - numbers[centres]
-        inside = (centres >= 0) & (takes[near] == takes[centres])
-        inside &= (step >= steps[0]) & (step <= steps[-1])
-        found = np.full((*near.shape[:-1], CUBE_FRAMES + 1), -1)
-        np.put_along_axis(found, np.where(inside, step - steps[0], CUBE_FRAMES), near, axis=-1)
-        return found[..., :CUBE_FRAMES]
-
-    def _cubes(self, rows: Ints, radar: str) -> tuple[Floats, Bools]:
-        frames, path = self._cube_rows(rows, radar), radar_path(radar, "range_doppler")
-        valid = frames >= 0
-        cubes = np.empty((*frames.shape, *self.store.shape(path)[1:]), np.float16)
-        cubes[valid] = self.store.read(path, frames[valid])
-        cubes[~valid] = FLOOR_DB
-        return cubes, valid
-
-    def _cube_fields(self, rows: Ints, fields: Sequence[str]) -> dict[str, Array]:
-        if not fields:
-            return {}
-        if set(fields) == {"trd_valid"}:
-            return {"trd_valid": self._cube_rows(rows, self.radars[0]) >= 0}
-        cubes, valid = self._cubes(rows, self.radars[0])
-        planes = {
-            field: np.empty(np.delete(cubes.shape, PROJECTIONS[field]), np.float32)
-            for field in fields
-            if field in PROJECTIONS
-        }
-        for position in range(len(rows) if planes else 0):
-            cube = cubes[position].astype(np.float32)
-            for field, plane in planes.items():
-                # A missing frame must not drag the mean over time down to the floor.
-                over_time = field == "range_doppler" and valid[position].any()
-                part = cube[valid[position]] if over_time else cube
-                plane[position] = part.mean(axis=PROJECTIONS[field] - 1)
-        return {"trd_cube": cubes, "trd_valid": valid, **planes}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from rfcore.disk import in_units
-from rfdataset.splits.plan import subjects_of
-from rfdataset.storage.layout import GUARD, Grid
+from rfdataset.reading.dataset import Dataset
+from rfdataset.storage.layout import GUARD
 from rfdataset.storage.store import Store
 
 _UNITS = {
@@ -22,32 +22,38 @@ _UNITS = {
 
 
 def summarize(path: str | os.PathLike[str]) -> dict[str, Any]:
-    store = Store(Path(path))
-    attrs, takes = store.attrs, store.attrs["takes"]
+    data = Dataset(store := Store(Path(path)), None, None)
+    attrs, takes = data.attrs, data.takes
     splits = {}
     for name in attrs["split_names"]:
-        if members := [take for take in takes if name in take["samples"]]:
+        if members := [take for take in takes if name in take.samples]:
             splits[name] = {
-                "samples": sum(take["samples"][name] for take in members),
-                "takes": [take["id"] for take in members],
-                "subjects": sorted({key for take in members for key in subjects_of(take)}),
-                "scenes": sorted({take["scene"] for take in members}),
+                "samples": sum(take.samples[name] for take in members),
+                "takes": [take.id for take in members],
+                "subjects": sorted({key for take in members for key in take.subjects}),
+                "scenes": sorted({take.scene for take in members}),
             }
-    dropped = sum((Counter(take["dropped"]) for take in takes), Counter())
-    dropped += Counter({"between blocks of time": sum(take["guard_samples"] for take in takes)})
+    dropped = sum((Counter(take.dropped) for take in takes), Counter())
+    for take in takes:
+        dropped += Counter({take.set_aside or "between blocks of time": take.guard_samples})
     return {
         "path": store.root,
-        **{name: attrs[name] for name in ("origin", "fingerprint", "grid", "radars", "no_cubes")},
+        **{name: attrs[name] for name in ("origin", "fingerprint", "grid", "radars", "products")},
+        "descriptions": attrs["descriptions"],
+        "lacking": attrs["lacking"],
+        "no_cubes": None if data.has_cubes else data.lacks("cube"),
+        "keypoints": attrs["keypoints"],
+        "leak": data.leak(),
         "samples": store.shape("split")[0],
         "takes": len(takes),
-        "simulated_takes": sum(take["simulated"] for take in takes),
+        "simulated_takes": sum(take.simulated for take in takes),
         "bytes": sum(map(store.size_bytes, store.paths)),
         "split_unit": attrs["split_unit"],
         "splits": splits,
-        "labels": dict(Counter(take["labels"] or "none" for take in takes)),
+        "labels": dict(Counter(take.labels or "none" for take in takes)),
         "activities": dict(zip(attrs["activity_names"], attrs["activity_samples"], strict=True)),
-        "unlabelled": sum(take["unlabelled"] for take in takes),
-        "flagged": {flag: sum(t["flagged"][flag] for t in takes) for flag in attrs["flag_bits"]},
+        "unlabelled": sum(take.unlabelled for take in takes),
+        "flagged": {flag: sum(t.flagged[flag] for t in takes) for flag in attrs["flag_bits"]},
         "dropped": dict(dropped),
         "left_out": attrs["left_out"],
         "arrays": {name: store.shape(name) for name in store.paths if not name.startswith(GUARD)},
@@ -74,18 +80,8 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         f"{summary['path']}: {summary['samples']:,} samples from {takes} "
         f"take{'s' * (takes != 1)} ({kind}), {in_units(summary['bytes'])}"
     )
-    radars = [radar for radar in summary["radars"] if f"heatmap_{radar}" in summary["arrays"]]
-    yield (
-        f"Heatmaps: {', '.join(radars)}; {Grid.from_dict(summary['grid'])}"
-        if radars
-        else "Heatmaps: none"
-    )
-    cube = summary["arrays"].get(f"radars/{summary['radars'][0]}/range_doppler")
-    yield (
-        f"Cubes: {cube[1]} range x {cube[2]} Doppler bins"
-        if cube
-        else f"No cubes: {summary['no_cubes']}"
-    )
+    yield from summary["descriptions"]
+    yield from (f"No {name}s: {why}" for name, why in summary["lacking"].items())
     for title, counts in (
         ("Takes by source of labels", summary["labels"]),
         ("Activities", summary["activities"]),
@@ -98,4 +94,6 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"Samples with no pose: {summary['unlabelled']:,}"
     if summary["left_out"]:
         yield f"Takes that could not be used: {', '.join(summary['left_out'])}"
+    if summary["leak"]:
+        yield f"The test split is LEAKY: {summary['leak']}."
     yield f"Split by {_UNITS[summary['split_unit']]}:"

@@ -12,11 +12,12 @@ import numpy as np
 from rfcore.arrays import Bools
 from rfcore.progress import track
 from rfcore.workers import thread_pool
+from rfdataset.products.product import moments, widened
 from rfdataset.reading.dataset import Dataset
-from rfdataset.splits.plan import subjects_of
-from rfdataset.storage.chunks import DamageError, RowFormat
-from rfdataset.storage.layout import CUBE_FRAMES, MAIN_SPLITS, SAMPLE_PERIOD_NS, radar_path
+from rfdataset.storage.chunks import DamageError
+from rfdataset.storage.layout import CUBE_FRAMES, GUARD, MAIN_SPLITS, radar_path
 from rfdataset.storage.store import Store, content_fingerprint
+from rfsync import SAMPLE_PERIOD_NS
 
 _READ_BYTES = 4 << 20
 
@@ -25,6 +26,7 @@ _READ_BYTES = 4 << 20
 class Verification:
     samples: int
     problems: dict[str, list[str]]  # by check; one that could not run is absent
+    leak: str | None = None  # how the test split shares people with training, as was asked for
 
     @property
     def ok(self) -> bool:
@@ -43,42 +45,43 @@ def verify(path: str | os.PathLike[str]) -> Verification:
     if damage:
         return Verification(samples, {"checksums": damage})
     data = Dataset(store, None, None)
-    if content_fingerprint(store.attrs, checksums) != store.attrs["fingerprint"]:
+    if content_fingerprint(store.stored_attrs, checksums) != store.attrs["fingerprint"]:
         damage.append("Its attributes or labels were changed after it was made.")
     shards = [
         (name, first)
         for name in filter(store.has_rows, store.paths)
-        for first in range(0, store.shape(name)[0], RowFormat(store.shape(name)[1:]).shard_rows)
+        for first in range(0, store.shape(name)[0], store.form(name).shard_rows)
     ]
     with thread_pool() as pool:
         faults = pool.map(lambda shard: _check_shard(data, *shard), shards)
         damage += filter(None, track(faults, "Checksums", len(shards)))
     problems = {"checksums": damage, "alignment": [*_misaligned(data)], "splits": [*_leaks(data)]}
-    return Verification(samples, problems)
+    return Verification(samples, problems, data.leak())
 
 
 def _check_shard(data: Dataset, path: str, first: int) -> str | None:
-    count, *shape = data.store.shape(path)
-    form = RowFormat(tuple(shape))
+    count, form = data.store.shape(path)[0], data.store.form(path)
     rows = np.arange(first, min(count, first + form.shard_rows))
     file = form.file(data.path, path, first // form.shard_rows)
-    group, heatmap, radar = path.partition("heatmap_")
-    means = group + radar_path(radar, "mean_db") if heatmap and group in ("", "guard/") else None
     try:
-        for part in np.array_split(rows, 1 + len(rows) * form.row_bytes // _READ_BYTES):
+        for part in np.array_split(
+            rows, min(len(rows), 1 + len(rows) * form.row_bytes // _READ_BYTES)
+        ):
             values = data.store.read(path, part, check=True)
     except DamageError as error:
         return f"{file} {error.args[1]}. Delete it and build again."
     # A sound file in the wrong place passes its own checksums.
-    expected = data.array(means or path.replace("/range_doppler", "/row_mean_db"))[rows[-1]]
-    if abs(values[-1].mean(dtype=np.float64) - expected) > 1e-3:
+    means = (
+        GUARD * path.startswith(GUARD) + data.attrs["row_arrays"][path.removeprefix(GUARD)]["mean"]
+    )
+    if not np.isclose(moments(widened(values[-1]))[0], data.array(means)[rows[-1]], 1e-4, 1e-3):
         return f"{file} holds other rows than it should. Delete it and build again."
     return None
 
 
 def _named(data: Dataset, wrong: Bools, fault: str) -> Iterator[str]:
     if wrong.any():
-        take = data.attrs["takes"][data.array("take")[wrong.argmax()]]["id"]
+        take = data.takes[data.array("take")[wrong.argmax()]].id
         yield f"{wrong.sum():,} samples {fault}; the first is {wrong.argmax()}, of take {take}."
 
 
@@ -93,14 +96,15 @@ def _misaligned(data: Dataset) -> Iterator[str]:
             data.array(radar_path(radar, name))
             for name in ("offset_ns", "frame_number", "frame_index", *_ROW_ARRAYS)
         )
-        periods_s = [record["radars"][radar]["frame_period_s"] for record in data.attrs["takes"]]
+        periods_s = [record.radars[radar].frame_period_s for record in data.takes]
         period_ns = 1e9 * np.array(periods_s)[take]
+        differenced = _differenced(data, radar)
         far = np.abs(offset_ns.mean(axis=1)) > 0.55 * period_ns
-        yield from _named(data, far, f"lie over half a frame from their '{radar}' heatmaps")
-        yield from _named(data, np.diff(number)[:, 0] != 1, f"span a gap of '{radar}'")
+        yield from _named(data, far, f"lie over half a frame from their '{radar}' frames")
+        yield from _named(data, np.diff(number)[:, 0] != differenced, f"span a gap of '{radar}'")
         wrong = (row_take[index] != take[:, None]) | (row_number[index] != number)
         late_ns = row_ns[index] - time_ns[:, None] - offset_ns  # a frame, after its difference
-        wrong |= np.abs(late_ns / period_ns[:, None] - 0.5) > 0.25
+        wrong |= np.abs(late_ns / period_ns[:, None] - differenced[:, None] / 2) > 0.25
         yield from _named(
             data, (wrong & (index >= 0)).any(axis=1), f"point at wrong '{radar}' frames"
         )
@@ -109,15 +113,20 @@ def _misaligned(data: Dataset) -> Iterator[str]:
 _ROW_ARRAYS = ("row_take", "row_number", "row_time_ns")
 
 
+def _differenced(data: Dataset, radar: str) -> Bools:
+    """[sample]"""
+    return np.array([record.radars[radar].differenced for record in data.takes])[data.array("take")]
+
+
 def _leaks(data: Dataset) -> Iterator[str]:
-    records, split, take = data.attrs["takes"], data.array("split"), data.array("take")
+    records, split, take = data.takes, data.array("split"), data.array("take")
     names = data.attrs["split_names"]
     yield from _named(data, (split < 0) | (split >= len(names)), "are in no split")
-    recording = np.unique([record["recording"] for record in records], return_inverse=True)[1][take]
+    recording = np.unique([record.recording for record in records], return_inverse=True)[1][take]
     for radar in data.radars:
         number = data.array(radar_path(radar, "frame_number"))
-        first, last = number[:, 0] - 1, number[:, -1]
-        if radar_path(radar, "range_doppler") in data.store.paths:
+        first, last = number[:, 0] - _differenced(data, radar), number[:, -1]
+        if any(record.frame_rows(radar) for record in records):
             cube = data.array(radar_path(radar, "frame_index"))[:, 0] >= 0
             first = np.where(cube, number[:, 0] - CUBE_FRAMES // 2, first)
             last = np.where(cube, number[:, 0] + CUBE_FRAMES // 2 - 1, last)
@@ -136,7 +145,9 @@ def _leaks(data: Dataset) -> Iterator[str]:
     for row, index in np.unique(np.stack([take, split], axis=1), axis=0):
         record = records[row]
         keys = (
-            subjects_of(record) if unit == "subject" else [record["id" if unit == "take" else unit]]
+            record.subjects
+            if unit == "subject"
+            else [record.id if unit == "take" else record.scene]
         )
         for key in keys if 0 <= index < len(MAIN_SPLITS) else ():
             homes.setdefault(key, set()).add(names[index])

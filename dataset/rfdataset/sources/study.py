@@ -9,19 +9,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import rfcalib
 import rfcapture
 from rfcapture.corrections import TABLE_FILE, Correction, read_corrections
+from rfcapture.subjects import SUBJECTS_FILE, identify
 from rfcore.errors import InputError, RigError
-from rfdataset.products.preprocessing import DECIBEL_REFERENCE
+from rfdataset.products.contents import OF_POINTS, OF_RAW_FRAMES, Contents, ProductName
+from rfdataset.sources.radars import take_radar
 from rfdataset.sources.takes import carried_over, take_samples
 from rfdataset.splits.plan import SplitRules
 from rfdataset.storage.chunks import RowFormat
-from rfdataset.storage.layout import LAGS, SAMPLE_PERIOD_NS, Grid
+from rfdataset.storage.layout import Grid
+from rfdataset.storage.records import RadarRecord, TakeRecord
 from rfdataset.writing.assembly import Assembly, assembling
 from rfdataset.writing.outcome import BuildReport
 from rfdataset.writing.samples import TakeSamples
 from rfdataset.writing.workers import Workers
+from rfsync import SAMPLE_PERIOD_NS
 
 SPLITS_FILE = "splits.toml"
 
@@ -30,6 +36,7 @@ def build(
     study: rfcapture.Study | str | os.PathLike[str] | None = None,
     split: SplitRules | str | None = None,
     *,
+    products: Sequence[ProductName] | None = None,
     resplit: bool = False,
     depth_m: tuple[float, float] | None = None,
     across_m: tuple[float, float] | None = None,
@@ -41,8 +48,9 @@ def build(
 ) -> BuildReport:
     """Bring the dataset up to date, doing whichever earlier step is missing or stale.
 
-    What is not given of the split and the grid stays as it was. `announce` hears the size before
-    the long work starts. Takes that fail are in the report's `failed`; the others are published.
+    What is not given of the split, the products and the grid stays as it was. `announce` hears the
+    size before the long work starts. Takes that fail are in the report's `failed`; the others are
+    published.
     """
     if not isinstance(study, rfcapture.Study):
         study = rfcapture.Study.find(None if study is None else Path(study))
@@ -60,65 +68,95 @@ def build(
         plan = assembly.stored_plan(study.root / SPLITS_FILE, resplit)
         rules.over(plan.rules)  # a typo should not wait for the poses
         grid = replace(assembly.previous.grid or Grid(), **given)
-        unreadable = catalog.damaged | _state_size(assembly, takes, grid)
+        names = products or assembly.previous.products or default_products(takes)
+        contents = Contents.of(names, grid, study.rig.label_skeleton)
+        known = assembly.previous.records
+        _identify(study, {take.id: take.subject for take in takes})  # nor should a doubtful name
+        unreadable = catalog.damaged | _state_size(assembly, takes, contents)
         takes = [take for take in takes if take.id not in unreadable]
         assembly.report.failed |= unreadable
         assembly.report.notes += rfcapture.Catalog(pending=catalog.pending).notes
-        known = assembly.previous.records
         here = catalog.excluded_ids | {take.id for take in takes}
-        samples = _carried(assembly, study, [take for take in known if take not in here], grid)
+        samples = _carried(assembly, study, [take for take in known if take not in here], contents)
         if never := [take for take in catalog.absent if take not in known]:
             assembly.report.notes.append(
                 f"Neither on this disk nor in the dataset: {', '.join(never)}."
             )
-        fresh = {take.id: take for take in _labelled(assembly, study, takes, grid)}
+        fresh = {take.id: take for take in _labelled(assembly, study, takes, contents)}
         harmed = [take.id for take in takes if _harmed(assembly, take, fresh.get(take.id))]
-        samples += _carried(assembly, study, harmed, grid)
+        samples += _carried(assembly, study, harmed, contents)
         samples += [take for take in fresh.values() if take.id not in harmed]
-        samples.sort(key=lambda take: (take.record["recorded"]["recorded_ns"], take.id))
-        assembly.run(
-            _without_copies(assembly.report, samples), grid, DECIBEL_REFERENCE, plan, rules
-        )
+        people = _identify(study, {take.id: take.record.subject for take in samples})
+        samples = [take.described(subject_names=people[take.id] or None) for take in samples]
+        samples.sort(key=lambda take: ((take.record.recorded or {})["recorded_ns"], take.id))
+        assembly.run(_without_copies(assembly.report, samples), contents, plan, rules)
     return assembly.report
+
+
+def _identify(study: rfcapture.Study, subjects: dict[str, str | None]) -> dict[str, list[str]]:
+    return identify(subjects, study.root / SUBJECTS_FILE)
+
+
+def default_products(takes: Sequence[rfcapture.Take]) -> list[str]:
+    names: dict[str, None] = {}
+    for take in takes:
+        with suppress(RigError, OSError):  # it is named later
+            for name in take.radars:
+                names |= dict.fromkeys(OF_RAW_FRAMES if name in take.raw_radars else OF_POINTS)
+    return list(names or OF_RAW_FRAMES)
+
+
+def _changes(assembly: Assembly, contents: Contents) -> str | None:
+    """What keeps the previous dataset's takes from being used as they are."""
+    previous = assembly.previous
+    if previous.grid != contents.grid:
+        return "A new grid"
+    if set(previous.products) != set(contents.names):
+        return "A change of products"
+    return None if previous.skeleton == contents.skeleton else "A new skeleton"
 
 
 def _refuse_video_without_board(study: rfcapture.Study, takes: Sequence[rfcapture.Take]) -> None:
     """A study with video and no board take is refused before anything is written."""
     for take in takes:
         try:
-            filmed = bool(take.cameras)
+            filmed = rfcalib.uses_cameras(study, take)
         except (RigError, OSError):
             continue  # it is named later
         if filmed:
             rfcalib.poses_fingerprint(study, take)
 
 
-def _state_size(assembly: Assembly, takes: Sequence[rfcapture.Take], grid: Grid) -> dict[str, str]:
+def _state_size(
+    assembly: Assembly, takes: Sequence[rfcapture.Take], contents: Contents
+) -> dict[str, str]:
     """Estimate the size from the radars' frame counts; return the takes that cannot be read."""
     whole, needed, unreadable = 0.0, 0.0, {}
     for take in takes:
         try:
-            size = _estimated_bytes(take, grid)
+            size = _estimated_bytes(take, contents)
         except (RigError, OSError) as error:
             unreadable[take.id] = str(error)
             continue
         whole += size
-        known = take.id in assembly.previous.records and assembly.previous.grid == grid
+        known = take.id in assembly.previous.records and not _changes(assembly, contents)
         needed += 0 if known else size
     # Samples yet to be dropped make this high; the assembly checks again with the exact figure.
     assembly.state_size(whole, max(0, needed - assembly.staging.finished_bytes), surely=0.7)
     return unreadable
 
 
-def _estimated_bytes(take: rfcapture.Take, grid: Grid) -> float:
+def _estimated_bytes(take: rfcapture.Take, contents: Contents) -> float:
     size = 0.0
-    for stream in take.radars.values():
-        profile, time_ns = stream.profile, stream.time_ns
-        frames = int(((time_ns >= take.start_ns) & (time_ns <= take.end_ns)).sum())
-        samples = frames * profile.frame_period_s * 1e9 / SAMPLE_PERIOD_NS
-        size += samples * RowFormat((LAGS, *grid.shape)).row_bytes
-        if profile.loops > 1:
-            size += frames * RowFormat((profile.range_bins, profile.loops)).row_bytes
+    for name, stream in take.radars.items():
+        radar = take_radar(take, name, None, np.ones(len(stream), bool))
+        frames = int(radar.frames.valid.sum())
+        for product in contents.products.values():
+            if not product.lacking(radar):
+                per_frame = 1 if product.axes[0] == "frame" else stream.period_ns / SAMPLE_PERIOD_NS
+                size += (
+                    frames * per_frame * RowFormat(product.shape(radar), product.dtype).row_bytes
+                )
     return size
 
 
@@ -131,7 +169,7 @@ def _ready_to_label(
     for take in takes:
         calibration = ""
         try:
-            if take.cameras and not rfcalib.has_fresh_poses(study, take):
+            if rfcalib.uses_cameras(study, take) and not rfcalib.has_fresh_poses(study, take):
                 if (calibration := rfcalib.cameras_fingerprint(study, take)) in refusals:
                     raise InputError(refusals[calibration])
                 rfcalib.ensure_cameras(study, take)
@@ -145,8 +183,8 @@ def _ready_to_label(
 class _TakeJob:
     study: rfcapture.Study
     take: rfcapture.Take
-    grid: Grid
-    before: dict[str, Any] | None = None
+    contents: Contents
+    before: TakeRecord | None = None
 
 
 def _label(job: _TakeJob) -> str | None:
@@ -159,20 +197,20 @@ def _label(job: _TakeJob) -> str | None:
 
 def _align(job: _TakeJob) -> TakeSamples | str:
     try:
-        return take_samples(job.study, job.take, job.grid, job.before)
+        return take_samples(job.study, job.take, job.contents, job.before)
     except (RigError, OSError) as error:
         return str(error)
 
 
 def _labelled(
-    assembly: Assembly, study: rfcapture.Study, takes: Sequence[rfcapture.Take], grid: Grid
+    assembly: Assembly, study: rfcapture.Study, takes: Sequence[rfcapture.Take], contents: Contents
 ) -> list[TakeSamples]:
     # Poses come first for all, since placing a scene's radars may need those of any of its takes.
     failed, before = assembly.report.failed, assembly.previous.records
-    filmed = [_TakeJob(study, take, grid) for take in _ready_to_label(study, takes, failed)]
+    filmed = [_TakeJob(study, take, contents) for take in _ready_to_label(study, takes, failed)]
     causes = assembly.workers.map(_label, filmed, "Poses")
     failed |= {job.take.id: cause for job, cause in zip(filmed, causes, strict=True) if cause}
-    jobs = [_TakeJob(study, t, grid, before.get(t.id)) for t in takes if t.id not in failed]
+    jobs = [_TakeJob(study, t, contents, before.get(t.id)) for t in takes if t.id not in failed]
     results = assembly.workers.map(_align, jobs, "Radar placement")
     failed |= {job.take.id: r for job, r in zip(jobs, results, strict=True) if isinstance(r, str)}
     return [result for result in results if isinstance(result, TakeSamples)]
@@ -184,27 +222,27 @@ def _harmed(assembly: Assembly, take: rfcapture.Take, now: TakeSamples | None) -
         return False
     if now is None:  # with the same files, it is its labels that were refused
         with suppress(OSError):
-            return take.fingerprint != before["raw"]
+            return take.fingerprint != before.raw
         return True
-    for name, radar in before["radars"].items():
-        left = now.record["radars"].get(name, {}).get("valid_frames", 0)
-        if take.fingerprint != before["raw"] and left < radar["valid_frames"]:
+    for name, radar in before.radars.items():
+        left = now.record.radars.get(name, RadarRecord()).valid_frames
+        if take.fingerprint != before.raw and left < radar.valid_frames:
             assembly.report.failed[take.id] = (
                 f"its files have changed: '{name}' has {left} whole frames and had "
-                f"{radar['valid_frames']}. Restore them."
+                f"{radar.valid_frames}. Restore them."
             )
             return True
     return False
 
 
 def _carried(
-    assembly: Assembly, study: rfcapture.Study, gone: Sequence[str], grid: Grid
+    assembly: Assembly, study: rfcapture.Study, gone: Sequence[str], contents: Contents
 ) -> list[TakeSamples]:
     """Takes of the previous dataset whose raw files are gone or damaged."""
     previous, report = assembly.previous, assembly.report
-    if gone and previous.grid != grid:
+    if gone and (change := _changes(assembly, contents)):
         raise InputError(
-            f"A new grid needs the raw files of {', '.join(gone)}, which are gone or damaged. "
+            f"{change} needs the raw files of {', '.join(gone)}, which are gone or damaged. "
             "Bring them back (a link will do), exclude them in takes.csv, or use another --output."
         )
     corrections = read_corrections(study.root / TABLE_FILE, study.last_numbers()) if gone else {}
@@ -230,6 +268,6 @@ def _without_copies(report: BuildReport, takes: Sequence[TakeSamples]) -> list[T
     """A take copied under a second name would put the same frames in two splits."""
     first: dict[str, TakeSamples] = {}
     for take in takes:
-        if (original := first.setdefault(take.record["raw"], take)) is not take:
+        if (original := first.setdefault(take.record.raw or take.id, take)) is not take:
             report.failed[take.id] = f"it is a copy of {original.id}. Exclude one in takes.csv."
     return list(first.values())

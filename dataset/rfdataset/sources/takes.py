@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,34 +11,37 @@ import numpy as np
 
 import rfcalib
 import rfcapture
-import rfradar
 import rfsync
-from rfcalib.poses.data.poses import SIMULATOR_TRUTH
 from rfcapture.corrections import Correction
 from rfcapture.manifest import Manifest
-from rfcore.arrays import Bools, Floats, Ints
+from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
-from rfcore.files import fingerprint
-from rfcore.rigid import Rigid
-from rfdataset.products import preprocessing
-from rfdataset.products.preprocessing import RadarFrames
+from rfdataset.products.contents import Contents
+from rfdataset.products.pairing import Pairing, pair_frames
+from rfdataset.products.product import Product, Radar
+from rfdataset.sources.radars import known_valid, radar_record, take_radar
 from rfdataset.storage.chunks import Array
-from rfdataset.storage.layout import LAGS, SAMPLE_PERIOD_NS, Flag, Grid, heatmap_path, radar_path
+from rfdataset.storage.layout import Flag, radar_path
+from rfdataset.storage.records import RadarRecord, TakeRecord, Transform
 from rfdataset.writing.samples import (
+    Offer,
     TakeSamples,
     frame_arrays,
-    new_record,
     pairing_arrays,
     unknown_labels,
 )
+from rfsync.alignment import bracket
 
-_KEPT_OF_MANIFEST = {"recorded_ns", "simulated", "subject", "activity", "marks", "tags"}
 _CAMERA_FIELDS = ("name", "size", "matrix", "distortions", "fisheye")
-_SAME_TIME_NS = 1000
+_LONGEST_LABEL_STEP_NS = 160_000_000  # poses are interpolated over a step up to this, at any rate
+_MARS_HEIGHT_OFFSET_M = 0.7  # of the points from the body's middle; a level radar's reach 0.55
 
 
 def take_samples(
-    study: rfcapture.Study, take: rfcapture.Take, grid: Grid, before: dict[str, Any] | None = None
+    study: rfcapture.Study,
+    take: rfcapture.Take,
+    contents: Contents,
+    before: TakeRecord | None = None,
 ) -> TakeSamples:
     """Computes the take's poses and radar placement if they are missing or stale.
 
@@ -48,83 +51,93 @@ def take_samples(
         raise InputError(
             "it has no radar frames. Attach some with `rfcapture import`, or exclude it."
         )
-    record = new_record(take.id, take.scene, raw=take.fingerprint) | description(take)
-    labelled = bool(take.cameras) or rfcalib.poses_path(study, take).exists()
-    poses = rfcalib.ensure_poses(study, take) if labelled else None
-    placement = _placement(study, take, labelled, record["notes"])
-    placed = placement.radars if placement else {}
-    known = before["radars"] if before and before["raw"] == take.fingerprint else {}
-    valid = {name: _valid(stream, known.get(name)) for name, stream in take.radars.items()}
-    radars = {name: radar_frames(take, name, valid[name], placed.get(name)) for name in take.radars}
-    time_ns = rfsync.time_grid(take.start_ns, take.end_ns, SAMPLE_PERIOD_NS)
-    if poses:
-        seen = rfsync.nearest(poses.time_ns, time_ns, _SAME_TIME_NS) >= 0
-        record["dropped"] |= {} if seen.all() else {"no camera frames": int((~seen).sum())}
-        time_ns = time_ns[seen]
-    pairing = preprocessing.pair_frames(radars, time_ns)
-    record["dropped"] |= pairing.dropped
-    samples = TakeSamples(record, unknown_labels(len(pairing.time_ns)), {})
-    samples.samples["time_ns"] = pairing.time_ns
-    if poses and placement:
-        samples.samples |= _labels(poses, placement, pairing.time_ns)
-        record |= {"labels": poses.source, "poses": poses.fingerprint}
-        record["notes"] += poses.notes
-        if take.cameras and poses.source != SIMULATOR_TRUTH:
-            calibration = rfcalib.ensure_cameras(study, take)
-            record["calibration"] = calibration.fingerprint
-            cameras = [_camera_record(camera) for camera in calibration.cameras]
-            samples.shared["calibrations"] = {calibration.fingerprint: cameras}
-    if placement:
-        record["radar_from_world"] = _plain_rigid(placement.radar_from_world)
-    for name, frames in radars.items():
-        record["radars"][name] = _radar_record(take, name, placement) | {
-            "valid_frames": int(valid[name].sum()),
-            "invalid_runs": _runs(~valid[name]),
+    poses = rfcalib.ensure_poses(study, take) if rfcalib.can_be_labelled(study, take) else None
+    placement = _placement(study, take, poses is not None)
+    known = before.radars if before and before.raw == take.fingerprint else {}
+    valid = {name: known_valid(stream, known.get(name)) for name, stream in take.radars.items()}
+    radars = {name: take_radar(take, name, placement, valid[name]) for name in take.radars}
+    records = {name: radar_record(radar, valid[name], placement) for name, radar in radars.items()}
+
+    about: dict[str, Any] = {"notes": list(placement.notes if placement else ())}
+    shared: dict[str, Any] = {
+        "profiles": {
+            records[n].profile: r.profile.to_dict() for n, r in radars.items() if r.profile
         }
-        _add_radar(samples, take, name, frames, pairing.frames[name], grid)
-    return samples
+    }
+    if placement:
+        about["radar_from_world"] = Transform.of(placement.radar_from_world)
+    if poses and placement:
+        poses = replace(
+            poses.on(contents.skeleton),
+            position_m=placement.radar_from_world.apply(poses.on(contents.skeleton).position_m),
+            time_ns=poses.time_ns + placement.label_offset_ns,
+        )
+        about |= {"labels": poses.source, "poses": poses.fingerprint}
+        about["notes"] += [*poses.notes, *_tilt_notes(radars.values(), poses)]
+        if rfcalib.uses_cameras(study, take):
+            calibration = rfcalib.ensure_cameras(study, take)
+            about["calibration"] = calibration.fingerprint
+            cameras = [_camera_record(camera) for camera in calibration.cameras]
+            shared["calibrations"] = {calibration.fingerprint: cameras}
+
+    pairing, label_ns = _pairing(take, radars, poses)
+    samples = _labels(poses, label_ns, len(contents.skeleton)) | {"time_ns": pairing.time_ns}
+    frames: dict[str, Array] = {}
+    for name, radar in radars.items():
+        own, paired = radar.frames, pairing.frames[name]
+        error_ns = take.radars[name].error_ns[paired]
+        error_ns = np.full_like(paired, ns) if (ns := records[name].time_error_ns) else error_ns
+        offset_ns = own.midpoint_ns(paired) - pairing.time_ns[:, None]
+        samples |= pairing_arrays(name, own.number[paired], offset_ns, error_ns)
+        frames |= frame_arrays(name, own.number[own.valid], own.time_ns[own.valid])
+    offers, lacking = _offers(take, radars, records, contents)
+    about |= {"id": take.id, "raw": take.fingerprint, "dropped": pairing.dropped} | description(
+        take
+    )
+    return TakeSamples.of(samples, frames, offers, shared, radars=records, lacking=lacking, **about)
 
 
 def carried_over(before: TakeSamples, take_path: Path, correction: Correction) -> TakeSamples:
     """A take of the previous dataset whose raw files are gone, with takes.csv applied afresh."""
-    take = rfcapture.Take(take_path, Manifest(**before.record["recorded"]), correction)
-    record = before.record | description(take)
-    if take.scene != before.record["scene"]:
+    then = before.record
+    take = rfcapture.Take(take_path, Manifest(**then.recorded or {}), correction)
+    if take.scene != then.scene:
         raise InputError(
             f"takes.csv moves it to placement '{take.scene}', which cannot be checked while its "
             "files are gone. Bring them back, or exclude it."
         )
     frames, kept = dict(before.frames), np.ones(len(before.time_ns), bool)
-    if (record["start_ns"], record["end_ns"]) != (
-        before.record["start_ns"],
-        before.record["end_ns"],
-    ):
-        for radar, about in record["radars"].items():
-            half_ns = round(1e9 * about["frame_period_s"] / 2)
+    if (take.start_ns, take.end_ns) != (then.start_ns, then.end_ns):
+        for radar, about in then.radars.items():
+            half_ns = round(1e9 * about.frame_period_s / 2) * about.differenced
             midpoint_ns = before.time_ns[:, None] + before.samples[radar_path(radar, "offset_ns")]
             kept &= _within(take, midpoint_ns[:, 0] - half_ns)
-            kept &= _within(take, midpoint_ns[:, -1] + half_ns + 1)
+            kept &= _within(take, midpoint_ns[:, -1] + half_ns + about.differenced)
             inside = _within(take, frames[radar_path(radar, "row_time_ns")])
             frames |= {
                 p: v[inside] for p, v in frames.items() if p.startswith(radar_path(radar, ""))
             }
     samples = {path: values[kept] for path, values in before.samples.items()}
-    return replace(before, record=record, samples=samples, frames=frames)
+    return replace(before.described(**description(take)), samples=samples, frames=frames)
 
 
 def description(take: rfcapture.Take) -> dict[str, Any]:
     """The part of a take's record that its manifest and takes.csv decide."""
+    whole = replace(take, correction=replace(take.correction, start_ns=None, end_ns=None))
     span = dict(zip(("start_ns", "end_ns"), take.span_ns, strict=True))
     return {
         "scene": take.scene,
         "subject": take.subject,
-        "activities": [activity.model_dump() for activity in take.activities],
+        "activities": list(take.activities),
         "tags": list(take.tags),
         "simulated": take.simulated,
         "start_ns": take.start_ns,
         "end_ns": take.end_ns,
-        # Before takes.csv, so that it can still be applied when the take has been moved away.
-        "recorded": take.manifest.model_dump(include=_KEPT_OF_MANIFEST) | span,
+        # Untrimmed, so that takes.csv can still be applied when the take has been moved away.
+        "recorded": take.manifest.model_dump(include={"recorded_ns", "simulated"})
+        | {"subject": take.subject, "tags": list(take.tags), "activity": None}
+        | {"marks": [activity.model_dump() for activity in whole.activities]}
+        | span,
     }
 
 
@@ -133,50 +146,50 @@ def _within(take: rfcapture.Take, time_ns: Ints) -> Array:
 
 
 def _placement(
-    study: rfcapture.Study, take: rfcapture.Take, labelled: bool, notes: list[str]
+    study: rfcapture.Study, take: rfcapture.Take, labelled: bool
 ) -> rfcalib.Placement | None:
     try:
-        placement = rfcalib.ensure_placement(study, take)
+        return rfcalib.ensure_placement(study, take)
     except InputError:
         if labelled:
             raise
-        return None  # with no pose to put on the heatmaps, nothing depends on it
-    notes += placement.notes
-    return placement
+        return None  # with no pose to put on the echoes, nothing depends on it
 
 
-def _runs(chosen: Bools) -> list[list[int]]:
-    """The start and stop of each run of true values."""
-    return np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2).tolist()
+def _pairing(
+    take: rfcapture.Take, radars: Mapping[str, Radar], poses: rfcalib.Poses | None
+) -> tuple[Pairing, Ints]:
+    """The samples, and the time [sample] at which each one's label is taken."""
+    time_ns = rfsync.time_grid(take.start_ns, take.end_ns)
+    pairing = pair_frames({name: radar.frames for name, radar in radars.items()}, time_ns)
+    first, label_ns = next(iter(radars.values())), pairing.time_ns
+    if not first.frames.differenced:  # points are of one instant, up to half a frame away
+        label_ns = first.frames.time_ns[pairing.frames[first.name][:, 0]]
+    if poses is None:
+        return pairing, label_ns
+    seen = np.isfinite(_between(poses, label_ns)[2])
+    reason = "no measured pose" if take.given_poses else "no camera frames"
+    dropped = pairing.dropped | ({} if seen.all() else {reason: int((~seen).sum())})
+    frames = {name: paired[seen] for name, paired in pairing.frames.items()}
+    return Pairing(pairing.time_ns[seen], frames, dropped), label_ns[seen]
 
 
-def _valid(stream: rfcapture.RadarStream, about: dict[str, Any] | None) -> Bools:
-    """[frame]. Finding out means reading all through the files, so it is done once."""
-    if not about or "invalid_runs" not in about:
-        return stream.valid
-    valid = np.ones(len(stream), bool)
-    for start, stop in about["invalid_runs"]:
-        valid[start:stop] = False
-    return valid
+def _between(poses: rfcalib.Poses, time_ns: Ints) -> tuple[Ints, Ints, Floats]:
+    longest_ns = max(_LONGEST_LABEL_STEP_NS, 3 * rfsync.median_period_ns(poses.time_ns) // 2)
+    return bracket(poses.time_ns, time_ns, longest_ns)
 
 
-def radar_frames(
-    take: rfcapture.Take, name: str, valid: Bools, placed: rfcalib.RadarPlacement | None
-) -> RadarFrames:
-    stream = take.radars[name]
-    time_ns = stream.time_ns + (placed.time_offset_ns if placed else 0)
-    period_ns = round(1e9 * stream.profile.frame_period_s)
-    return RadarFrames(time_ns, stream.frame_number, valid, period_ns).between(
-        take.start_ns, take.end_ns
-    )
-
-
-def _labels(poses: rfcalib.Poses, placement: rfcalib.Placement, time_ns: Ints) -> dict[str, Array]:
-    rows = rfsync.nearest(poses.time_ns, time_ns, _SAME_TIME_NS)
-    people = slice(len(poses.person_id))
-    labels = unknown_labels(len(rows), max(1, len(poses.person_id)))
-    labels["pose"][:, people] = placement.radar_from_world.apply(poses.position_m[rows])
-    labels["pose_error_m"][:, people] = poses.error_m[rows]
+def _labels(poses: rfcalib.Poses | None, time_ns: Ints, keypoints: int) -> dict[str, Array]:
+    """`poses` are in the radar frame."""
+    if poses is None:
+        return unknown_labels(len(time_ns), 1, keypoints)
+    before, after, weight = _between(poses, time_ns)
+    rows, people = np.where(weight < 0.5, before, after), slice(len(poses.person_id))
+    step_m = poses.position_m[after] - poses.position_m[before]
+    position_m = poses.position_m[before] + weight[:, None, None, None] * step_m
+    labels = unknown_labels(len(rows), max(1, len(poses.person_id)), keypoints)
+    labels["pose"][:, people] = position_m
+    labels["pose_error_m"][:, people] = poses.error_m[rows] + 0 * position_m[..., 0]
     labels["pose_views"][:, people] = poses.views[rows]
     present = np.isfinite(poses.position_m[rows]).any(axis=(2, 3))
     labels["person_id"][:, people] = np.where(present, poses.person_id, -1)
@@ -184,90 +197,57 @@ def _labels(poses: rfcalib.Poses, placement: rfcalib.Placement, time_ns: Ints) -
     return labels
 
 
-def _plain_rigid(rigid: Rigid) -> dict[str, Any]:
-    return {"rotation": rigid.rotation.tolist(), "translation_m": rigid.translation_m.tolist()}
+def _tilt_notes(radars: Iterable[Radar], poses: rfcalib.Poses) -> Iterator[str]:
+    """Placement sees no rotation about an array's axis, and a radar's own points show it."""
+    heights_m = poses.position_m[..., 2]
+    for radar in radars:
+        if radar.profile or not radar.radar_from_array or np.isnan(heights_m).all():
+            continue
+        points = radar.open().points
+        points = points[(points[:, 3] != 0) & (points[:, 2] != 0)]  # those that move, with height
+        found_m = radar.radar_from_array.apply(points[:, :3])[:, 2]
+        if (
+            len(found_m)
+            and abs(off_m := np.median(found_m) - np.nanmean(heights_m)) > _MARS_HEIGHT_OFFSET_M
+        ):
+            yield (
+                f"The points of '{radar.name}' lie {off_m:+.1f} m above the person. If the radar "
+                "is tilted, give its `facing` in rig.toml before recording or importing."
+            )
 
 
 def _camera_record(camera: rfcalib.Camera) -> dict[str, Any]:
     lens = {name: np.asarray(getattr(camera, name)).tolist() for name in _CAMERA_FIELDS}
-    return lens | {"camera_from_world": _plain_rigid(camera.camera_from_world)}
+    return lens | {"camera_from_world": Transform.of(camera.camera_from_world).model_dump()}
 
 
-def _radar_record(
-    take: rfcapture.Take, name: str, placement: rfcalib.Placement | None
-) -> dict[str, Any]:
-    profile = take.radars[name].profile
-    record = {"profile": fingerprint(profile.to_dict()), "frame_period_s": profile.frame_period_s}
-    if placement is None:
-        return record | {"position_m": None, "axis": None, "mirrored": False}
-    placed, radar_from_world = placement.radars[name], placement.radar_from_world
-    axis = radar_from_world.rotation @ placed.axis
-    mirrored = preprocessing.is_mirrored(axis)
-    return (
-        record
-        | placed.to_dict()
-        | {
-            "position_m": radar_from_world.apply(placed.position_m).tolist(),
-            "axis": (-axis if mirrored else axis).tolist(),
-            "mirrored": mirrored,
-        }
-    )
-
-
-def _add_radar(
-    samples: TakeSamples,
+def _offers(
     take: rfcapture.Take,
-    name: str,
-    frames: RadarFrames,
-    paired: Ints,
-    grid: Grid,
-) -> None:
-    stream, about = take.radars[name], samples.record["radars"][name]
-    profile, error_ns = stream.profile, stream.error_ns[paired]
-    if about.get("time_error_ns"):
-        error_ns = np.full_like(paired, about["time_error_ns"])
-    offset_ns = frames.midpoint_ns(paired) - samples.time_ns[:, None]
-    samples.samples |= pairing_arrays(name, frames.number[paired], offset_ns, error_ns)
-    samples.frames |= frame_arrays(name, frames.number[frames.valid], frames.time_ns[frames.valid])
-    samples.shared.setdefault("profiles", {})[about["profile"]] = profile.to_dict()
-    inputs = take.id, take.fingerprint, about["profile"], preprocessing.REVISION
-    bare = rfcapture.Take(take.path, take.manifest)  # without what it has cached, to travel light
-    raw = _Raw(bare, name, _valid(stream, about))
-    heatmaps = _Heatmaps(raw, grid, about["mirrored"])
-    shape = (LAGS, *grid.shape)
-    samples.offer(heatmap_path(name), shape, heatmaps, inputs, vars(grid), about["mirrored"])
-    if profile.loops > 1:
-        about["cube_axes"] = preprocessing.cube_axes(profile)
-        bins = (profile.range_bins, profile.loops)
-        samples.offer(radar_path(name, "range_doppler"), bins, raw.range_doppler, inputs)
-    else:
-        samples.record["no_cubes"] = (
-            "a chirp profile with one loop has no Doppler axis. Record with 16 loops for cubes."
-        )
+    radars: Mapping[str, Radar],
+    records: Mapping[str, RadarRecord],
+    contents: Contents,
+) -> tuple[list[Offer], dict[str, str]]:
+    """The rows of every product that each radar gives, and why the others are lacking."""
+    offers, lacking = [], {}
+    for name, radar in radars.items():
+        for product in contents.products.values():
+            if reason := product.lacking(radar):
+                lacking[product.name] = reason
+                continue
+            files = take.id, take.fingerprint, records[name].profile, product.revision
+            inputs, source = (files, *product.inputs(radar)), _Rows(product, radar)
+            shape, steps = product.shape(radar), product.steps(radar)
+            offers.append(Offer.of(product, name, shape, source, *inputs, steps=steps))
+    if not offers:
+        reasons = " ".join(f"No {name}s: {reason}" for name, reason in lacking.items())
+        raise InputError(f"it gives none of the products. {reasons} Choose other --products.")
+    return offers, lacking
 
 
 @dataclass(frozen=True)
-class _Raw:
-    take: rfcapture.Take
-    radar: str
-    valid: Bools
+class _Rows:
+    product: Product
+    radar: Radar
 
-    def open(self, numbers: Ints) -> tuple[rfradar.Capture, Ints]:
-        """The capture, and where the frames with these numbers are in it."""
-        stream = self.take.radars[self.radar]
-        return stream.open(self.valid), np.searchsorted(stream.frame_number, numbers)
-
-    def range_doppler(self, numbers: Ints) -> Iterator[Floats]:
-        return preprocessing.range_doppler_rows(*self.open(numbers))
-
-
-@dataclass(frozen=True)
-class _Heatmaps:
-    raw: _Raw
-    grid: Grid
-    mirrored: bool
-
-    def __call__(self, numbers: Ints) -> Iterator[Floats]:
-        capture, frames = self.raw.open(numbers)
-        lags = frames[:, None] + np.arange(LAGS)
-        return preprocessing.sample_heatmaps(capture, lags, self.grid, self.mirrored)
+    def __call__(self, numbers: Ints) -> Iterable[Array]:
+        return self.product.rows(self.radar, np.searchsorted(self.radar.frames.number, numbers))

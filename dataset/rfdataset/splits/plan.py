@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import tomli_w
+from pydantic import AfterValidator, BaseModel
 
-from rfcore.errors import InputError, raise_problems, suggestion
+from rfcore.errors import InputError, suggestion
 from rfcore.files import check_version, write_text
 from rfcore.text import name_key, read_toml
-from rfdataset.storage.layout import FORMAT_VERSION, MAIN_SPLITS, TEST, TRAIN, VALIDATION
+from rfcore.validation import validated
+from rfdataset.storage.layout import MAIN_SPLITS, TEST, TRAIN, VALIDATION
 
+FORMAT_VERSION = 1
 UNITS = ("subject", "scene", "take", "block")
 TABLES = {"subject": "subjects", "scene": "scenes", "take": "takes"}
 _NAME_LISTS = ("test_subjects", "test_scenes", "test_tags")
@@ -67,10 +71,48 @@ def parse_ratio(text: str) -> dict[str, float]:
     return {name: part / sum(parts) for name, part in zip(names, parts, strict=True)}
 
 
-def subjects_of(record: dict[str, Any]) -> list[str]:
-    """The people of a take, spelt alike: `S07` is `s07`, and `s07+s08` are two."""
-    names = re.split("[+&,;]", record["subject"] or "")
-    return [key for key in map(name_key, names) if key]
+def _one_of(choices: Sequence[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name_key(name) not in choices:
+            raise ValueError(suggestion(name, choices))
+        return name_key(name)
+
+    return AfterValidator(check)
+
+
+SplitName = Annotated[str, _one_of(MAIN_SPLITS)]
+
+
+class Block(BaseModel, frozen=True, extra="forbid"):
+    split: SplitName
+    from_ns: int
+
+
+def _rising(blocks: list[Block]) -> list[Block]:
+    if not blocks or blocks != sorted(blocks, key=lambda block: block.from_ns):
+        raise ValueError("each block needs a split and a rising from_ns")
+    return blocks
+
+
+def _by_key(subjects: dict[str, str]) -> dict[str, str]:
+    keyed: dict[str, str] = {}
+    for name, split in subjects.items():
+        if keyed.setdefault(name_key(name), split) != split:
+            raise ValueError(f"'{name}' is in two splits. Remove one entry.")
+    return keyed
+
+
+class _SplitsFile(BaseModel, extra="forbid"):
+    ratio: str | None = None
+    by: str | None = None
+    test_subjects: tuple[str, ...] | None = None
+    test_scenes: tuple[str, ...] | None = None
+    test_tags: tuple[str, ...] | None = None
+    unit: Annotated[str, _one_of(UNITS)] | None = None
+    subjects: Annotated[dict[str, SplitName], AfterValidator(_by_key)] = {}
+    scenes: dict[str, SplitName] = {}
+    takes: dict[str, SplitName] = {}
+    blocks: dict[str, Annotated[list[Block], AfterValidator(_rising)]] = {}
 
 
 @dataclass
@@ -80,14 +122,16 @@ class SplitPlan:
     subjects: dict[str, str] = field(default_factory=dict)  # by `name_key`
     scenes: dict[str, str] = field(default_factory=dict)
     takes: dict[str, str] = field(default_factory=dict)
-    blocks: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # split, from_ns
+    blocks: dict[str, list[Block]] = field(default_factory=dict)
+
+    def table(self, unit: str) -> dict[str, str]:
+        return getattr(self, TABLES[unit])
 
     def save(self, path: Path) -> None:
-        tables = {
-            name: dict(sorted(vars(self)[name].items())) for name in (*TABLES.values(), "blocks")
-        }
+        tables: dict[str, Any] = {name: self.table(unit) for unit, name in TABLES.items()}
+        tables["blocks"] = {take: list(map(dict, cuts)) for take, cuts in self.blocks.items()}
         content = {"format_version": FORMAT_VERSION, **vars(self.rules), "unit": self.unit}
-        content |= {name: table for name, table in tables.items() if table}
+        content |= {name: dict(sorted(table.items())) for name, table in tables.items() if table}
         write_text(path, _HEADER + tomli_w.dumps(content))
 
     @classmethod
@@ -97,68 +141,6 @@ class SplitPlan:
             return cls()
         content = read_toml(path)
         check_version(path, content.pop("format_version", FORMAT_VERSION), FORMAT_VERSION)
-        raise_problems(f"{path} cannot be used:", _problems(content))
-        rules = {name: content.get(name) for name in vars(DEFAULT_RULES)}
-        tables = {
-            table: {name: name_key(split) for name, split in content.get(table, {}).items()}
-            for table in TABLES.values()
-        }
-        subjects: dict[str, str] = {}
-        for name, split in tables.pop("subjects").items():
-            if subjects.setdefault(name_key(name), split) != split:
-                raise InputError(f"{path} puts subject '{name}' in two splits. Remove one entry.")
-        blocks = {
-            take: [block | {"split": name_key(block["split"])} for block in cuts]
-            for take, cuts in content.get("blocks", {}).items()
-        }
-        merged = SplitRules(**rules).over(DEFAULT_RULES)
-        return cls(merged, content.get("unit"), subjects, blocks=blocks, **tables)
-
-
-def _problems(content: dict[str, Any]) -> list[str]:
-    kinds: dict[str, Any] = {"ratio": str, "by": str, "unit": str}
-    kinds |= dict.fromkeys(_NAME_LISTS, list) | dict.fromkeys((*TABLES.values(), "blocks"), dict)
-    words: dict[Any, str] = {
-        str: "text in quotes",
-        list: "a list of names in quotes",
-        dict: "a table",
-    }
-    problems = []
-    for key, value in content.items():
-        if key not in kinds:
-            problems.append(f"unknown key '{key}'. {suggestion(key, kinds)}")
-        elif not isinstance(value, kinds[key]) or (
-            isinstance(value, list) and not all(isinstance(name, str) for name in value)
-        ):
-            problems.append(f"{key} is {value!r}; it must be {words[kinds[key]]}.")
-        elif key == "unit" and value not in UNITS:
-            problems.append(f"unit is '{value}'. {suggestion(value, UNITS)}")
-        elif key == "blocks":
-            problems += [
-                f"the blocks of '{take}' must each have a split and a rising from_ns."
-                for take, cuts in value.items()
-                if not _are_blocks(cuts)
-            ]
-        elif isinstance(value, dict):
-            problems += [
-                f"{key}.{name} is {split!r}. {suggestion(str(split), MAIN_SPLITS)}"
-                for name, split in value.items()
-                if not _is_split(split)
-            ]
-    return problems
-
-
-def _is_split(value: Any) -> bool:
-    return isinstance(value, str) and name_key(value) in MAIN_SPLITS
-
-
-def _are_blocks(cuts: Any) -> bool:
-    if not isinstance(cuts, list) or not all(isinstance(block, dict) for block in cuts):
-        return False
-    starts = [block.get("from_ns") for block in cuts]
-    return (
-        bool(cuts)
-        and all(_is_split(block.get("split")) for block in cuts)
-        and all(isinstance(start, int) for start in starts)
-        and starts == sorted(starts)
-    )
+        stored = dict(validated(_SplitsFile, content, path))
+        rules = SplitRules(**{name: stored.pop(name) for name in vars(DEFAULT_RULES)})
+        return cls(rules.over(DEFAULT_RULES), **stored)

@@ -1,7 +1,7 @@
 """The files of a dataset's arrays. Every chunk ends with its CRC-32C.
 
-Heatmaps and range-Doppler frames are *row arrays*: uncompressed Zarr shards with one row per inner
-chunk, so that a row costs one read and an unchanged shard can be hard-linked into the next build.
+A product's arrays are *row arrays*: uncompressed Zarr shards with one row per inner chunk,
+so that a row costs one read and an unchanged shard can be hard-linked into the next build.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from rfcore.arrays import Floats, Ints
+from rfcore.arrays import Ints
 from rfcore.errors import InputError
 from rfcore.files import replacing
 
@@ -57,14 +57,15 @@ def chunk_file(root: Path, path: str, number: int, ndim: int) -> Path:
 
 @dataclass(frozen=True)
 class RowFormat:
-    """The shards of a float16 row array whose rows have this shape."""
+    """The shards of a row array whose rows have this shape and type."""
 
     shape: tuple[int, ...]
+    dtype: str = "float16"
 
     @cached_property
     def row_bytes(self) -> int:
         """Of one row on disk, its checksum included."""
-        return 2 * math.prod(self.shape) + CRC_BYTES
+        return np.dtype(self.dtype).itemsize * math.prod(self.shape) + CRC_BYTES
 
     @property
     def shard_rows(self) -> int:
@@ -95,19 +96,19 @@ class RowFormat:
         stops = np.append(starts, len(rows))[1:]
         return np.stack([starts, stops, shards[starts], places[starts]], axis=1).tolist()
 
-    def write(self, file: Path, rows: Iterable[Floats]) -> None:
+    def write(self, file: Path, rows: Iterable[Array]) -> None:
         with replacing(file) as partial, partial.open("wb") as stream:
             count = 0
             for row in rows:
                 if row.shape != self.shape:
                     raise ValueError(f"a row of shape {row.shape} in an array of {self.shape}")
-                content = _as_bytes(row.astype("<f2", copy=False))
+                content = _as_bytes(row.astype(np.dtype(self.dtype).newbyteorder("<"), copy=False))
                 stream.write(content.data)
                 stream.write(crc(content))
                 count += 1
             stream.write(self.index(count))
 
-    def read(self, file: str | Path, first: int, out: Floats, check: bool = False) -> None:
+    def read(self, file: str | Path, first: int, out: Array, check: bool = False) -> None:
         """Fill `out` [row, ...] from the shard's row `first` on."""
         if len(out) == 1 and not check:
             _read_into(file, first * self.row_bytes, out)

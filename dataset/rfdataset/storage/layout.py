@@ -13,18 +13,17 @@ import numpy as np
 import rfradar
 from rfcore.arrays import Floats
 from rfcore.errors import InputError
+from rfradar.dsp.scales import ACROSS_M, CELL_M, DEPTH_M, FLOOR_DB, MAX_CELLS
 
-FORMAT_VERSION = 1
-SAMPLE_PERIOD_NS = 100_000_000
+FORMAT_VERSION = 2
 LAGS = 2
 CUBE_FRAMES = 64
-FLOOR_DB = -100.0
-MAX_CELLS = 1_000_000
 
+NO_SPLIT = -1
 TRAIN, TEST, VALIDATION = MAIN_SPLITS = ("train", "test", "validation")
 
 GUARD = "guard/"
-"""The group for samples between two blocks of time. They are in no split."""
+"""The group for samples in no split: between two blocks of time, or of a take set aside."""
 
 
 class Flag(enum.IntFlag):
@@ -35,35 +34,21 @@ class Flag(enum.IntFlag):
     UNLABELLED_PERSON = 4
 
 
-def heatmap_path(radar: str) -> str:
-    return f"heatmap_{radar}"
-
-
 def radar_path(radar: str, array: str) -> str:
     return f"radars/{radar}/{array}"
 
 
-_AXES = {
-    "pose": ("sample", "person", "keypoint", "xyz"),
-    "pose_error_m": ("sample", "person", "keypoint"),
-    "pose_views": ("sample", "person", "keypoint"),
-    "person_id": ("sample", "person"),
-    **dict.fromkeys(("activity", "flags", "time_ns", "take", "split"), ("sample",)),
-    **dict.fromkeys(("echo_db", "mean_db", "std_db"), ("sample",)),
-    **dict.fromkeys(("offset_ns", "offset_error_ns"), ("sample", "lag")),
-    **dict.fromkeys(("frame_index", "frame_number"), ("sample", "lag")),
-    **dict.fromkeys(("row_take", "row_number", "row_time_ns"), ("frame",)),
-    **dict.fromkeys(("row_mean_db", "row_std_db"), ("frame",)),
-    "range_doppler": ("frame", "range", "doppler"),
-    **{axis: (axis,) for axis in ("depth", "across", "range", "doppler", "keypoint", "xyz")},
+INNER_AXES = {
+    "pose": ("person", "keypoint", "xyz"),
+    **dict.fromkeys(("pose_error_m", "pose_views"), ("person", "keypoint")),
+    "person_id": ("person",),
+    **dict.fromkeys(("offset_ns", "offset_error_ns", "frame_index", "frame_number"), ("lag",)),
 }
+"""By name, the axes after the first of the small arrays that have more than one."""
 
 
-def axes_of(path: str) -> tuple[str, ...]:
-    """The dimension names of the array at `path`."""
-    name = path.rpartition("/")[2]
-    axes = ("sample", "lag", "depth", "across") if name.startswith("heatmap_") else _AXES[name]
-    # xarray needs a dimension to have one length throughout a tree.
+def guarded(path: str, axes: tuple[str, ...]) -> tuple[str, ...]:
+    """An array's axes at `path`. xarray needs a dimension to have one length throughout a tree."""
     return ("guard_sample", *axes[1:]) if path.startswith(GUARD) else axes
 
 
@@ -71,9 +56,9 @@ def axes_of(path: str) -> tuple[str, ...]:
 class Grid:
     """The cells of a heatmap, which tile both spans."""
 
-    depth_m: tuple[float, float] = (0.0, 8.0)
-    across_m: tuple[float, float] = (-5.0, 5.0)
-    cell_m: float = 0.05
+    depth_m: tuple[float, float] = DEPTH_M
+    across_m: tuple[float, float] = ACROSS_M
+    cell_m: float = CELL_M
 
     def __post_init__(self) -> None:
         # As floats in tuples, so that equal grids have equal fingerprints however they were typed.

@@ -8,12 +8,13 @@ import math
 import os
 import struct
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rfcore.arrays import Floats, Ints
+from rfcore.arrays import Ints
 from rfcore.errors import InputError
 from rfcore.files import check_version, fingerprint, plain, replacing, write_text
 from rfcore.text import read_json
@@ -26,9 +27,14 @@ from rfdataset.storage.chunks import (
     chunk_file,
     crc,
 )
-from rfdataset.storage.layout import FORMAT_VERSION, axes_of
+from rfdataset.storage.layout import FORMAT_VERSION, GUARD, guarded
+from rfdataset.storage.migration import upgraded
+
+if TYPE_CHECKING:
+    from rfdataset.storage.records import StoredTake
 
 _TEXT = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
+_FILL_VALUES = {"string": "", "float": "NaN", "complex": ["NaN", "NaN"], "bool": False}
 
 
 def content_fingerprint(attributes: Mapping[str, Any], checksums: Mapping[str, str]) -> str:
@@ -44,7 +50,7 @@ class StoreWriter:
         self.checksums: dict[str, str] = {}
         self._nodes: dict[str, dict[str, Any]] = {}
 
-    def add(self, path: str, values: Array) -> None:
+    def add(self, path: str, values: Array, axes: tuple[str, ...]) -> None:
         """Write a small array."""
         if text := values.dtype.kind == "U":
             words = [word.encode() for word in values.tolist()]
@@ -54,16 +60,16 @@ class StoreWriter:
             content = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
         chunk = tuple(max(1, length) for length in values.shape)
         dtype = "string" if text else values.dtype.name
-        self._describe(path, values.shape, chunk, dtype, _TEXT if text else CHECKED)
+        self._describe(path, axes, values.shape, chunk, dtype, _TEXT if text else CHECKED)
         self.checksums[path] = crc(content).hex()
         if values.size:
             with replacing(chunk_file(self.root, path, 0, values.ndim)) as partial:
                 partial.write_bytes(content + crc(content))
 
-    def add_rows(self, path: str, count: int, form: RowFormat) -> None:
+    def add_rows(self, path: str, count: int, form: RowFormat, axes: tuple[str, ...]) -> None:
         """Declare a row array. The caller puts its shards at `form.file(root, path, shard)`."""
         chunk = (form.shard_rows, *form.shape)
-        self._describe(path, (count, *form.shape), chunk, "float16", form.codecs)
+        self._describe(path, axes, (count, *form.shape), chunk, form.dtype, form.codecs)
 
     def finish(self, attributes: Mapping[str, Any]) -> None:
         listing = dict(sorted(self._nodes.items()))
@@ -72,7 +78,13 @@ class StoreWriter:
         self._write("", attributes=attributes, consolidated_metadata=consolidated)
 
     def _describe(
-        self, path: str, shape: tuple[int, ...], chunk: tuple[int, ...], dtype: str, codecs: Any
+        self,
+        path: str,
+        axes: tuple[str, ...],
+        shape: tuple[int, ...],
+        chunk: tuple[int, ...],
+        dtype: str,
+        codecs: Any,
     ) -> None:
         for group in map(str, PurePosixPath(path).parents[:-1]):
             if group not in self._nodes:
@@ -84,9 +96,9 @@ class StoreWriter:
             data_type=dtype,
             chunk_grid={"name": "regular", "configuration": {"chunk_shape": chunk}},
             chunk_key_encoding={"name": "default", "configuration": {"separator": "."}},
-            fill_value="" if dtype == "string" else "NaN" if dtype.startswith("float") else 0,
+            fill_value=_FILL_VALUES.get(dtype.rstrip("0123456789"), 0),
             codecs=codecs,
-            dimension_names=axes_of(path),
+            dimension_names=guarded(path, axes),
         )
 
     def _write(self, path: str, **fields: Any) -> dict[str, Any]:
@@ -105,8 +117,9 @@ class Store:
             raise InputError(f"There is no dataset at {root}. Run `rfdataset build` first.")
         self._stamp = self._current_stamp()
         metadata = read_json(root / "zarr.json")
-        self.attrs: dict[str, Any] = metadata.get("attributes") or {}
-        check_version(root, self.attrs.get("format_version"), FORMAT_VERSION)
+        self.stored_attrs: dict[str, Any] = metadata.get("attributes") or {}
+        check_version(root, self.stored_attrs.get("format_version"), FORMAT_VERSION)
+        self.attrs = upgraded(self.stored_attrs)
         nodes = (metadata.get("consolidated_metadata") or {}).get("metadata")
         if not nodes:
             raise InputError(
@@ -123,7 +136,27 @@ class Store:
         return tuple(self._nodes[path]["shape"])
 
     def has_rows(self, path: str) -> bool:
-        return self._nodes[path]["data_type"] == "float16"
+        return path.removeprefix(GUARD) in self.attrs["row_arrays"]
+
+    def axes(self, path: str) -> tuple[str, ...]:
+        """An array that another program has written again may have lost their names."""
+        first = "sample" if self.shape(path)[0] == self.shape("split")[0] else ""
+        unnamed = first, *[""] * (len(self.shape(path)) - 1)
+        return tuple(self._nodes[path].get("dimension_names") or unnamed)
+
+    def form(self, path: str) -> RowFormat:
+        return RowFormat(self.shape(path)[1:], self._nodes[path]["data_type"])
+
+    @cached_property
+    def takes(self) -> list[StoredTake]:
+        from rfdataset.storage.records import StoredTake  # pydantic takes a while to load
+
+        # JSON has sorted each take's radars by name.
+        order = self.attrs["radars"]
+        return [
+            StoredTake(**take | {"radars": {name: take["radars"][name] for name in order}})
+            for take in self.attrs["takes"]
+        ]
 
     def load(self, path: str) -> Array:
         """A whole small array, checked and read-only."""
@@ -155,10 +188,10 @@ class Store:
             raise DamageError(file, "fails its checksum")
         return content
 
-    def read(self, path: str, rows: Ints, check: bool = False) -> Floats:
+    def read(self, path: str, rows: Ints, check: bool = False) -> Array:
         """These rows of a row array; `check` tests their checksums too."""
-        form = RowFormat(self.shape(path)[1:])
-        out = np.empty((len(rows), *form.shape), np.float16)
+        form = self.form(path)
+        out = np.empty((len(rows), *form.shape), form.dtype)
         try:
             for start, stop, shard, place in form.runs(rows):
                 if file := self.shard(path, shard):
@@ -174,7 +207,7 @@ class Store:
         if not hasattr(os, "posix_fadvise"):
             self.read(path, rows)
             return
-        form = RowFormat(self.shape(path)[1:])
+        form = self.form(path)
         for start, stop, shard, place in form.runs(rows):
             if file := self.shard(path, shard):
                 with io.FileIO(file) as stream:
@@ -188,8 +221,7 @@ class Store:
         return self._shards[path, number]
 
     def _find_shard(self, path: str, number: int) -> str | None:
-        node, (count, *shape) = self._nodes[path], self.shape(path)
-        form = RowFormat(tuple(shape))
+        node, count, form = self._nodes[path], self.shape(path)[0], self.form(path)
         shard_rows = node["chunk_grid"]["configuration"]["chunk_shape"][0]
         if node["codecs"] != form.codecs or shard_rows != form.shard_rows:
             return None

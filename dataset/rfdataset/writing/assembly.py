@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,15 +12,15 @@ import numpy as np
 
 from rfcore.disk import check_room, in_units
 from rfcore.errors import InputError, RigError
-from rfcore.files import fingerprint
-from rfdataset.products.echoes import FRAME_MEASURES, SAMPLE_MEASURES, MeasureJob, measure
-from rfdataset.splits.assignment import NO_SPLIT, Splits, split_takes
+from rfdataset.products.contents import Contents
+from rfdataset.splits.assignment import Splits, split_takes
 from rfdataset.splits.plan import SplitPlan, SplitRules
-from rfdataset.storage.chunks import Array, DamageError
-from rfdataset.storage.layout import GUARD, Grid, axes_of
+from rfdataset.storage.chunks import DamageError
+from rfdataset.storage.layout import GUARD, NO_SPLIT
 from rfdataset.storage.staging import Staging, link, staging_for
 from rfdataset.storage.store import StoreWriter
 from rfdataset.writing import tables
+from rfdataset.writing.measuring import MeasureJob, keep_measures, measure, measures_fingerprint
 from rfdataset.writing.outcome import BuildReport, changes, of_one_kind
 from rfdataset.writing.previous import Previous
 from rfdataset.writing.samples import TakeSamples
@@ -57,6 +56,7 @@ class Assembly:
         self.report = BuildReport(staging.target)
         self._announce, self._announced = announce, False
         self._splits_file: Path | None = None
+        self.split_leak: str | None = None  # what a source knows to be wrong with its own split
 
     def stored_plan(self, splits_file: Path, resplit: bool) -> SplitPlan:
         """The plan to start from. The file will also receive the new one."""
@@ -76,8 +76,7 @@ class Assembly:
     def run(
         self,
         takes: Sequence[TakeSamples],
-        grid: Grid,
-        decibel_reference: str,
+        contents: Contents,
         plan: SplitPlan,
         rules: SplitRules,
     ) -> None:
@@ -89,7 +88,7 @@ class Assembly:
                 raise InputError("\n".join(["No take gives any sample.", *self.report.failures]))
             splits = self._split(takes, plan, rules)
             arrays = _row_arrays(takes, splits)
-            faults = self._write_shards(pool, arrays, takes) or self._measure(pool, takes, grid)
+            faults = self._write_shards(pool, arrays, takes) or self._measure(pool, takes, contents)
             if not faults:
                 break
             for fault in faults:
@@ -100,11 +99,11 @@ class Assembly:
                     takes = [take for take in takes if take.id != fault.args[0]]
             pool.refresh()
         writer = _linked(self.staging.next, pool, arrays)
-        self._publish(writer, takes, splits, grid, decibel_reference)
+        self._publish(writer, takes, splits, contents)
 
     def _split(self, takes: Sequence[TakeSamples], plan: SplitPlan, rules: SplitRules) -> Splits:
         try:
-            return split_takes(takes, plan, rules)
+            return split_takes(takes, plan, rules, self.previous.records)
         except InputError as error:  # the cause may well be the takes that failed
             heading = ["These takes could not be used:"] * bool(self.report.failed)
             raise InputError("\n".join([str(error), *heading, *self.report.failures])) from error
@@ -119,35 +118,31 @@ class Assembly:
         whole = sum(len(array.keys) * array.form.row_bytes for array in arrays.values())
         needed = sum(job.form.file_bytes(len(job.keys)) for job in jobs) + samples * _LABEL_BYTES
         self.state_size(whole + samples * _LABEL_BYTES, needed)
-        faults = self.workers.map(write_shard, jobs, "Heatmaps and cubes")
+        faults = self.workers.map(write_shard, jobs, "Products")
         for job, fault in zip(jobs, faults, strict=True):
             self.report.computed_rows.update({} if fault else job.new_rows)
         pool.refresh()
         return [fault for fault in faults if fault]
 
     def _measure(
-        self, pool: ShardPool, takes: Sequence[TakeSamples], grid: Grid
+        self, pool: ShardPool, takes: Sequence[TakeSamples], contents: Contents
     ) -> list[TakeError | DamageError]:
         stale, jobs = [], []
         for take in takes:
-            record, pose_m = take.record, take.samples["pose"]
-            digest = hashlib.sha256(np.ascontiguousarray(pose_m).tobytes())
-            for path in sorted(record["rows"]):
-                digest.update(take.keys(path).tobytes())
-            record["fingerprint"] = fingerprint(digest.hexdigest(), record["radars"])
-            if self.previous.records.get(take.id, {}).get("fingerprint") == record["fingerprint"]:
-                before = self.previous.take(take.id)
-                _keep_measures(take, before.samples | before.frames)
+            before = self.previous.records.get(take.id)
+            if before and before.fingerprint == measures_fingerprint(take):
+                stored = self.previous.take(take.id)
+                keep_measures(take, contents, stored.samples | stored.frames)
             else:
                 rows = {
-                    p: pool.parts(take, p, np.arange(len(take.keys(p)))) for p in record["rows"]
+                    p: pool.parts(take, p, np.arange(len(take.keys(p)))) for p in take.record.rows
                 }
-                jobs.append(MeasureJob(grid, record["radars"], pose_m, rows))
+                jobs.append(MeasureJob(contents, take.record, take.samples["pose"], rows))
                 stale.append(take)
         results = self.workers.map(measure, jobs, "Checking echoes")
         for take, result in zip(stale, results, strict=True):
             if isinstance(result, dict):
-                _keep_measures(take, result)
+                keep_measures(take, contents, result)
         return [result for result in results if isinstance(result, DamageError)]
 
     def _publish(
@@ -155,19 +150,18 @@ class Assembly:
         writer: StoreWriter,
         takes: Sequence[TakeSamples],
         splits: Splits,
-        grid: Grid,
-        decibel_reference: str,
+        contents: Contents,
     ) -> None:
-        small = tables.small_arrays(takes, splits, grid)
+        small, axes = tables.small_arrays(takes, splits, contents)
         for path, values in small.items():
-            writer.add(path, values)
-        attributes: dict[str, Any] = tables.attributes(takes, splits, grid, small) | {
+            writer.add(path, values, axes[path])
+        attributes: dict[str, Any] = tables.attributes(takes, splits, contents, small) | {
             "origin": self.origin,
-            "decibel_reference": decibel_reference,
+            "split_leak": self.split_leak,
             "left_out": sorted(set(self.report.failed) - {take.id for take in takes}),
         }
         writer.finish(attributes)
-        remarks = [f"{take.id}: {note}" for take in takes for note in take.record["notes"]]
+        remarks = [f"{take.id}: {note}" for take in takes for note in take.record.notes]
         self.report.notes += [
             *remarks,
             *splits.notes,
@@ -180,9 +174,9 @@ class Assembly:
 
 def _row_arrays(takes: Sequence[TakeSamples], splits: Splits) -> dict[str, RowArray]:
     arrays = {}
-    for path in sorted({path for take in takes for path in take.record["rows"]}):
-        owners = [take for take in takes if path in take.record["rows"]]
-        if axes_of(path)[0] == "frame":
+    for path in sorted({path for take in takes for path in take.record.rows}):
+        owners = [take for take in takes if path in take.record.rows]
+        if owners[0].record.rows[path].by_frame:
             arrays[path] = RowArray(path, [(t, np.arange(len(t.numbers(path)))) for t in owners])
             continue
         for group in ("", GUARD):
@@ -196,14 +190,9 @@ def _row_arrays(takes: Sequence[TakeSamples], splits: Splits) -> dict[str, RowAr
 def _linked(folder: Path, pool: ShardPool, arrays: Mapping[str, RowArray]) -> StoreWriter:
     writer = StoreWriter(folder)
     for path, array in arrays.items():
-        writer.add_rows(path, len(array.keys), array.form)
+        writer.add_rows(path, len(array.keys), array.form, array.axes)
         for number, shard in enumerate(array.shards):
             file = pool.whole(array.keys[shard])
             assert file is not None
             link(file, array.form.file(folder, path, number))
     return writer
-
-
-def _keep_measures(take: TakeSamples, found: Mapping[str, Array]) -> None:
-    for names, arrays in ((SAMPLE_MEASURES, take.samples), (FRAME_MEASURES, take.frames)):
-        arrays |= {p: values for p, values in found.items() if p.rpartition("/")[2] in names}

@@ -1,4 +1,4 @@
-"""Filling the shards of heatmaps and range-Doppler frames with as little work as possible.
+"""Filling the shards of the row arrays with as little work as possible.
 
 Every row has a key that stands for its content. A shard whose keys match an existing file is that
 file; otherwise it copies the rows that exist anywhere, and computes the rest.
@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rfcore.arrays import Floats, Ints
+from rfcore.arrays import Ints
 from rfcore.errors import RigError
 from rfcore.files import replacing
-from rfdataset.storage.chunks import DamageError, RowFormat
+from rfdataset.storage.chunks import Array, DamageError, RowFormat
 from rfdataset.writing.samples import RowSource, TakeSamples
 
 _READ_BYTES = 4 << 20
@@ -32,10 +32,10 @@ class StoredRows:
     first: int
     count: int
 
-    def __iter__(self) -> Iterator[Floats]:
+    def __iter__(self) -> Iterator[Array]:
         step = max(1, _READ_BYTES // self.form.row_bytes)
         for start in range(0, self.count, step):
-            rows = np.empty((min(step, self.count - start), *self.form.shape), np.float16)
+            rows = np.empty((min(step, self.count - start), *self.form.shape), self.form.dtype)
             self.form.read(self.file, self.first + start, rows, check=True)
             yield from rows
 
@@ -45,14 +45,17 @@ class NewRows:
     take: str
     source: RowSource | None
     numbers: Ints
+    shape: tuple[int, ...]
 
-    def __iter__(self) -> Iterator[Floats]:
+    def __iter__(self) -> Iterator[Array]:
         try:
             if self.source is None:
                 raise RigError("its raw files are gone, and the dataset lacks some of its rows.")
             count = 0
             for count, row in enumerate(self.source(self.numbers), 1):  # noqa: B007
-                yield row
+                if np.shape(row) != self.shape:
+                    raise RigError(f"a product gave a row of {np.shape(row)}, not {self.shape}.")
+                yield np.asarray(row)
             if count != len(self.numbers):
                 raise RigError(f"it gave {count} of {len(self.numbers)} rows.")
         except (RigError, OSError) as error:
@@ -133,7 +136,7 @@ class ShardPool:
         file, place = np.where(self._sorted[at] == keys, self._file[at], -1), self._place[at]
         breaks = (np.diff(file) != 0) | ((np.diff(place) != 1) & (file[1:] >= 0))
         return [
-            NewRows(take.id, take.sources.get(path), numbers[run])
+            NewRows(take.id, take.sources.get(path), numbers[run], form.shape)
             if file[run[0]] < 0
             else StoredRows(self._files[file[run[0]]], form, int(place[run[0]]), len(run))
             for run in np.split(np.arange(len(keys)), np.flatnonzero(breaks) + 1)
@@ -149,7 +152,7 @@ class RowArray:
 
     def __init__(self, path: str, members: Sequence[tuple[TakeSamples, Ints]]) -> None:
         self.path, self._takes = path, [take for take, _ in members]
-        self.form = self._takes[0].form(path)
+        self.form, self.axes = self._takes[0].form(path), self._takes[0].record.rows[path].axes
         self.keys = np.concatenate([take.keys(path)[chosen] for take, chosen in members])
         self._owner = np.repeat(np.arange(len(members)), [len(chosen) for _, chosen in members])
         self._chosen = np.concatenate([chosen for _, chosen in members])

@@ -9,23 +9,24 @@ from typing import Any
 import numpy as np
 
 from rfcore.arrays import Floats, Ints
-from rfcore.skeleton import BONES, KEYPOINTS
 from rfcore.text import name_key
-from rfdataset.products.echoes import flags_of
-from rfdataset.splits.assignment import NO_SPLIT, Splits
+from rfdataset.products.contents import Contents
+from rfdataset.splits.assignment import Splits
 from rfdataset.storage.chunks import Array
 from rfdataset.storage.layout import (
     CUBE_FRAMES,
-    FLOOR_DB,
     FORMAT_VERSION,
     GUARD,
-    SAMPLE_PERIOD_NS,
+    INNER_AXES,
+    NO_SPLIT,
     Flag,
-    Grid,
-    heatmap_path,
     radar_path,
 )
+from rfdataset.storage.records import Rows, StoredTake
+from rfdataset.writing.measuring import flags_of, measures_fingerprint
 from rfdataset.writing.samples import UNKNOWN_LABELS, TakeSamples
+from rfradar.dsp.scales import FLOOR_DB
+from rfsync import SAMPLE_PERIOD_NS
 
 _MEANINGS = {
     "frame": "On the floor below the first radar: x along its array, y forward, z up",
@@ -38,13 +39,16 @@ _MEANINGS = {
         "doppler": "m/s, positive recedes",
         "heatmap": "dB",
         "range_doppler": "dB",
+        "points": "m, m, m, m/s (positive recedes), and the radar's own intensity or SNR in dB",
     },
 }
 
 
-def small_arrays(takes: Sequence[TakeSamples], splits: Splits, grid: Grid) -> dict[str, Array]:
-    """Every array but heatmaps and range-Doppler frames, by path."""
-    radars, activities = list(takes[0].record["radars"]), _activity_names(takes)
+def small_arrays(
+    takes: Sequence[TakeSamples], splits: Splits, contents: Contents
+) -> tuple[dict[str, Array], dict[str, tuple[str, ...]]]:
+    """Every array but the products' rows, and its axes, by path."""
+    radars, activities = list(takes[0].record.radars), _activity_names(takes)
     people = max(take.samples["pose"].shape[1] for take in takes)
     first_row = dict.fromkeys(radars, 0)
     samples, frames = [], []
@@ -53,7 +57,7 @@ def small_arrays(takes: Sequence[TakeSamples], splits: Splits, grid: Grid) -> di
             "take": np.full(len(take.time_ns), row, np.int32),
             "split": splits.of_take[take.id].astype(np.int16),
             "activity": _activity_at(take, list(activities)),
-            "flags": flags_of(take, grid),
+            "flags": flags_of(take, contents),
         }
         own |= {path: _padded(own[path], people, fill) for path, fill in UNKNOWN_LABELS.items()}
         own_frames = dict(take.frames)
@@ -68,47 +72,73 @@ def small_arrays(takes: Sequence[TakeSamples], splits: Splits, grid: Grid) -> di
         frames.append(own_frames)
     every = _joined(samples)
     guard = every["split"] == NO_SPLIT
-    arrays = {path: values[~guard] for path, values in every.items()} | _joined(frames)
+    arrays = {path: values[~guard] for path, values in every.items()}
     if guard.any():
         arrays |= {GUARD + path: values[guard] for path, values in every.items() if path != "split"}
-    return arrays | _coordinates(takes, grid)
+    axes = {path: ("sample", *INNER_AXES.get(path.rpartition("/")[2], ())) for path in arrays}
+    by_frame, coordinates = _joined(frames), _coordinates(takes, contents)
+    axes |= dict.fromkeys(by_frame, ("frame",))
+    axes |= {path: (path.rpartition("/")[2],) for path in coordinates}
+    return arrays | by_frame | coordinates, axes
 
 
 def attributes(
-    takes: Sequence[TakeSamples], splits: Splits, grid: Grid, arrays: Mapping[str, Array]
+    takes: Sequence[TakeSamples], splits: Splits, contents: Contents, arrays: Mapping[str, Array]
 ) -> dict[str, Any]:
-    radars, activities = list(takes[0].record["radars"]), _activity_names(takes)
+    radars, activities = list(takes[0].record.radars), _activity_names(takes)
     records = [_summary(row, take, splits, arrays) for row, take in enumerate(takes)]
     used = {
-        "profiles": {radar.get("profile") for r in records for radar in r["radars"].values()},
-        "calibrations": {record.get("calibration") for record in records},
+        "profiles": {radar.profile for r in records for radar in r.radars.values()},
+        "calibrations": {record.calibration for record in records},
     }
     shared = {
         table: {k: v for take in takes for k, v in take.shared.get(table, {}).items() if k in keys}
         for table, keys in used.items()
     }
-    has_cubes = any(radar_path(radars[0], "range_doppler") in r["rows"] for r in records)
+    row_arrays = {path: rows for take in takes for path, rows in take.record.rows.items()}
+    by_product = {
+        product: {path: rows for path, rows in row_arrays.items() if rows.product == name}
+        for name, product in contents.products.items()
+    }
+    reasons = {name: why for record in records for name, why in record.lacking.items()}
+    people = {name for record in records for name in record.subjects}  # no name from before
+    tested = [name for name in splits.plan.rules.test_subjects or () if name_key(name) in people]
     done = np.bincount(arrays["activity"] + 1, minlength=len(activities) + 1)[1:]
     return {
         "format_version": FORMAT_VERSION,
         **_MEANINGS,
         **shared,
-        "keypoints": KEYPOINTS,
-        "bones": BONES,
+        **contents.skeleton.to_dict(),
+        "products": contents.names,
+        "row_arrays": {
+            path: {
+                "product": rows.product,
+                "radar": rows.radar,
+                "mean": product.measures(rows.radar)[0],
+            }
+            for product, own in by_product.items()
+            for path, rows in own.items()
+        },
+        "descriptions": [product.describe(own) for product, own in by_product.items() if own],
+        "lacking": {
+            p.name: reasons[p.name]
+            for p, own in by_product.items()
+            if not own and p.name in reasons
+        },
+        "decibel_reference": contents.decibel_reference,
         "radars": radars,
-        "grid": asdict(grid),
+        "grid": asdict(contents.grid),
         "floor_db": FLOOR_DB,
         "sample_period_ns": SAMPLE_PERIOD_NS,
         "cube_frames": CUBE_FRAMES,
-        "no_cubes": None if has_cubes else records[0].get("no_cubes", "its source has none."),
         "flag_bits": {str(flag.name).lower(): flag.value for flag in Flag},
         "activity_names": list(activities.values()),
         "activity_samples": done.tolist(),
         "split_names": splits.names,
         "split_unit": splits.plan.unit,
-        "split_rules": asdict(splits.plan.rules),
-        "statistics": _statistics(radars, arrays),
-        "takes": records,
+        "split_rules": asdict(splits.plan.rules) | {"test_subjects": tested},
+        "statistics": _statistics(row_arrays, contents, arrays),
+        "takes": [record.model_dump(mode="json") for record in records],
     }
 
 
@@ -125,60 +155,54 @@ def _padded(values: Array, people: int, fill: Any) -> Array:
 
 def _activity_names(takes: Sequence[TakeSamples]) -> dict[str, str]:
     """Each activity's first spelling, by `name_key`."""
-    names = [activity["name"] for take in takes for activity in take.record["activities"]]
+    names = [activity.name for take in takes for activity in take.record.activities]
     return dict(sorted({name_key(name): name for name in reversed(names)}.items()))
 
 
 def _activity_at(take: TakeSamples, keys: Sequence[str]) -> Ints:
     found = np.full(len(take.time_ns), -1, np.int16)
-    for activity in take.record["activities"]:
-        during = (take.time_ns >= activity["start_ns"]) & (take.time_ns < activity["end_ns"])
-        found[during] = keys.index(name_key(activity["name"]))
+    for activity in take.record.activities:
+        during = (take.time_ns >= activity.start_ns) & (take.time_ns < activity.end_ns)
+        found[during] = keys.index(name_key(activity.name))
     return found
 
 
-def _coordinates(takes: Sequence[TakeSamples], grid: Grid) -> dict[str, Array]:
-    found = {"keypoint": np.array(KEYPOINTS), "xyz": np.array(list("xyz"))}
-    for take in takes:
-        for name, radar in take.record["radars"].items():
-            if heatmap_path(name) in take.record["rows"]:
-                found["depth"], found["across"] = grid.axes_m
-            if rows := take.record["rows"].get(radar_path(name, "range_doppler")):
-                for axis, count in zip(("range", "doppler"), rows["shape"], strict=True):
-                    first, step = radar["cube_axes"][axis]
-                    found.setdefault(radar_path(name, axis), first + step * np.arange(count))
+def _coordinates(takes: Sequence[TakeSamples], contents: Contents) -> dict[str, Array]:
+    found = {"keypoint": np.array(contents.skeleton.keypoints), "xyz": np.array(list("xyz"))}
+    for rows in {path: r for take in takes for path, r in take.record.rows.items()}.values():
+        found |= contents.products[rows.product].coordinates(rows)
     return found
 
 
 def _summary(
     row: int, take: TakeSamples, splits: Splits, arrays: Mapping[str, Array]
-) -> dict[str, Any]:
-    """The take's record with its counts, so that a summary needs no array."""
+) -> StoredTake:
     own = slice(*np.searchsorted(arrays["take"], np.array([row, row + 1], np.int32)))
     counts = np.bincount(arrays["split"][own], minlength=len(splits.names))
     flags = arrays["flags"][own]
-    return take.record | {
-        "people": take.samples["pose"].shape[1],
-        "samples": {name: int(n) for name, n in zip(splits.names, counts, strict=True) if n},
-        "guard_samples": len(take.time_ns) - len(flags),
-        "unlabelled": int((arrays["person_id"][own] < 0).all(axis=1).sum()),
-        "flagged": {str(f.name).lower(): int(np.count_nonzero(flags & f.value)) for f in Flag},
-    }
+    return StoredTake(
+        **dict(take.record),
+        fingerprint=measures_fingerprint(take),
+        people=take.samples["pose"].shape[1],
+        samples={name: int(n) for name, n in zip(splits.names, counts, strict=True) if n},
+        set_aside=splits.set_aside.get(take.id),
+        guard_samples=len(take.time_ns) - len(flags),
+        unlabelled=int((arrays["person_id"][own] < 0).all(axis=1).sum()),
+        flagged={str(f.name).lower(): int(np.count_nonzero(flags & f.value)) for f in Flag},
+    )
 
 
-def _statistics(radars: Sequence[str], arrays: Mapping[str, Array]) -> dict[str, Any]:
+def _statistics(
+    row_arrays: Mapping[str, Rows], contents: Contents, arrays: Mapping[str, Array]
+) -> dict[str, Any]:
     """Means and deviations over the training split alone."""
-    train, found = arrays["split"] == 0, {}
-    for radar in radars:
-        rows = np.unique(arrays[radar_path(radar, "frame_index")][train])
-        for path, prefix, chosen in (
-            (heatmap_path(radar), "", train),
-            (radar_path(radar, "range_doppler"), "row_", rows[rows >= 0]),
-        ):
-            if (means := arrays.get(radar_path(radar, f"{prefix}mean_db"))) is not None:
-                deviations = arrays[radar_path(radar, f"{prefix}std_db")]
-                found[path] = _pooled(means[chosen].astype(float), deviations[chosen].astype(float))
-    poses = np.ma.masked_invalid(arrays["pose"][train].reshape(-1, len(KEYPOINTS), 3))
+    train, found = arrays["split"] == 0, dict[str, Any]()
+    for path, rows in row_arrays.items():
+        frames = np.unique(arrays[radar_path(rows.radar, "frame_index")][train])
+        chosen = frames[frames >= 0] if rows.by_frame else train
+        moments = contents.products[rows.product].measures(rows.radar)[:2]
+        found[path] = _pooled(*(arrays[moment][chosen].astype(float) for moment in moments))
+    poses = np.ma.masked_invalid(arrays["pose"][train].reshape(-1, len(contents.skeleton), 3))
     if poses.count():
         found["pose"] = {
             name: moment(axis=0, dtype=float).round(5).tolist()

@@ -1,9 +1,10 @@
-"""Heatmaps and range-Doppler frames of a whole capture, a batch at a time and on every core."""
+"""Heatmaps, range-Doppler frames and points of a capture, in batches and on every core."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
+import rfradar
 from rfcore.arrays import Complexes, Floats, Ints
 from rfcore.errors import InputError
 from rfcore.workers import cores, in_threads
@@ -15,6 +16,7 @@ from rfradar.raw.capture import Capture
 
 _BACKGROUND_FRAMES = 200
 _VECTOR_FRAMES = 16
+_POINT_BATCH_FRAMES = 256
 _CUBE_BATCH_BYTES = 16 << 20
 
 
@@ -96,6 +98,32 @@ def range_doppler_batches(
         return cube
 
     return _in_batches(work, frames, int(np.clip(_CUBE_BATCH_BYTES // (4 * np.prod(shape)), 1, 64)))
+
+
+def point_frames(capture: Capture, keep_static: bool = False) -> Ints:
+    """The frames in which `capture_points` can look."""
+    if capture.profile.loops == 1 and not keep_static:
+        return differenceable_frames(capture)
+    return np.flatnonzero(capture.valid)
+
+
+def capture_points(
+    capture: Capture, frames: Ints | None = None, *, keep_static: bool = False
+) -> Iterator[tuple[int, Floats]]:
+    """Yield (frame, its points [point, feature] in the array frame), by default of valid frames.
+
+    What does not move is left out unless `keep_static`. With one loop, that takes the frame before.
+    """
+    differenced = capture.profile.loops == 1 and not keep_static
+    frames = _chosen(frames, point_frames(capture, keep_static))
+    find = rfradar.PointFinder(capture.profile, keep_static)
+
+    def work(frame: int) -> Floats:
+        return find(capture[frame] - capture[frame - 1] if differenced else capture[frame])
+
+    for first in range(0, len(frames), _POINT_BATCH_FRAMES):
+        batch = frames[first : first + _POINT_BATCH_FRAMES].tolist()
+        yield from zip(batch, in_threads(work, batch), strict=True)
 
 
 def _chosen(frames: Ints | None, allowed: Ints) -> Ints:

@@ -10,9 +10,9 @@ import scipy.fft
 from rfcore.arrays import Complexes, Floats, Ints
 from rfcore.errors import InputError
 from rfcore.workers import cores, in_threads
+from rfradar.dsp.scales import FLOOR_DB
 from rfradar.dsp.windows import hann
 
-FLOOR_DB = -100.0
 _LARGE_PLANE = 1 << 14  # samples in one channel's frame
 
 

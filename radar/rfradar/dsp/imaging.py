@@ -8,10 +8,10 @@ from rfcore.arrays import Complexes, Floats, Ints
 from rfcore.errors import InputError
 from rfcore.workers import cores, in_threads
 from rfradar.dsp.backprojection import BackProjection
+from rfradar.dsp.scales import ACROSS_M, CELL_M, DEPTH_M, MAX_CELLS
 from rfradar.dsp.windows import hann
 from rfradar.profile import Profile
 
-MAX_CELLS = 1_000_000  # 1 GB of weights for a cascade; the default grid has 32,000
 _BATCH_FRAMES = 48
 _BATCH_CELLS = 1 << 22
 
@@ -76,9 +76,11 @@ class Imager:
         window: bool = True,
     ) -> None:
         self.profile = profile
-        self.depth_m = _axis("depth_m", cell_centres(0, 8, 0.05) if depth_m is None else depth_m)
+        self.depth_m = _axis(
+            "depth_m", cell_centres(*DEPTH_M, CELL_M) if depth_m is None else depth_m
+        )
         self.across_m = _axis(
-            "across_m", cell_centres(-5, 5, 0.05) if across_m is None else across_m
+            "across_m", cell_centres(*ACROSS_M, CELL_M) if across_m is None else across_m
         )
         self.shape = len(self.depth_m), len(self.across_m)
         _check_cells(math.prod(self.shape))

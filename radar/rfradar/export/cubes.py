@@ -9,7 +9,8 @@ import numpy as np
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfradar.dsp.batches import range_doppler_batches
-from rfradar.dsp.cubes import FLOOR_DB, check_doppler, projections, spectrogram
+from rfradar.dsp.cubes import check_doppler, projections, spectrogram
+from rfradar.dsp.scales import FLOOR_DB
 from rfradar.export.outputs import by_kind, provenance, whole_frames, writing
 from rfradar.export.pictures import Axis, Panel, Timeline, write_picture
 from rfradar.raw.capture import Capture

@@ -11,22 +11,20 @@ from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfradar.antennas import CASCADE
 from rfradar.dsp.batches import differenceable_frames, heatmap_batches
-from rfradar.dsp.cubes import FLOOR_DB
 from rfradar.dsp.imaging import Imager, cell_centres
+from rfradar.dsp.scales import ACROSS_M, CELL_M, DEPTH_M, FLOOR_DB, SHOWN_DB
 from rfradar.export.outputs import by_kind, provenance, whole_frames, writing
 from rfradar.export.pictures import Axis, Panel, write_picture
 from rfradar.raw.capture import Capture
-
-_SPAN_DB = 35
 
 
 def export_heatmaps(
     capture: Capture,
     outputs: Sequence[Path],
     *,
-    depth_m: tuple[float, float] = (0, 8),
-    across_m: tuple[float, float] = (-5, 5),
-    cell_m: float = 0.05,
+    depth_m: tuple[float, float] = DEPTH_M,
+    across_m: tuple[float, float] = ACROSS_M,
+    cell_m: float = CELL_M,
     frames: slice = slice(None),
     keep_static: bool = False,
     background: Capture | None = None,
@@ -52,7 +50,7 @@ def export_heatmaps(
     )
 
     def panel(title: str, magnitude: Floats) -> Panel:
-        return Panel(title, _decibels(magnitude), x, y, _SPAN_DB, to_scale=True)
+        return Panel(title, _decibels(magnitude), x, y, SHOWN_DB, to_scale=True)
 
     def video_panel(some: Ints) -> Panel:
         return panel("Heatmap", np.max([abs(v).max(axis=0) for _, v in batches(some)], axis=0))

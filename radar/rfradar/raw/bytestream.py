@@ -10,7 +10,7 @@ import numpy as np
 
 from rfcore.arrays import Bools, Ints
 from rfcore.errors import InputError
-from rfradar.raw.source import read_into
+from rfradar.raw.reader import read_into
 
 PACKET_BYTES = 1456
 MAX_GAP_BYTES = 1 << 30  # 12 s of lost packets at the card's top rate

@@ -9,15 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from rfcore.arrays import Bools, Complexes, Floats, Ints
-from rfcore.errors import InputError
-from rfradar.antennas import CASCADE
 from rfradar.calibration import ChannelCalibration, load_calibration
 from rfradar.config import load_profile
 from rfradar.profile import Profile
-from rfradar.raw.bytestream import part_files
-from rfradar.raw.cascade import CascadeSource, data_files
-from rfradar.raw.dca1000 import Dca1000Source
-from rfradar.raw.source import FrameReader, to_complex
+from rfradar.raw.formats import find_config, find_recording
+from rfradar.raw.reader import FrameReader, to_complex
 
 Frames = int | slice | Sequence[int] | Ints
 Location = str | os.PathLike[str]
@@ -29,20 +25,20 @@ class Capture:
     It holds no open file, so threads can share it and it can be pickled.
     """
 
-    def __init__(self, source: FrameReader, calibration: ChannelCalibration | None = None) -> None:
-        self._source, self.path = source, source.path
+    def __init__(self, reader: FrameReader, calibration: ChannelCalibration | None = None) -> None:
+        self._reader, self.path = reader, reader.path
         self._calibration_notes = calibration.notes if calibration else ()
-        self.profile = profile = source.profile
+        self.profile = profile = reader.profile
         self.correction: Complexes | None = None  # [chirp, rx, sample]
         if calibration:
             self.correction = calibration.correction(profile)
             self.profile = replace(profile, calibration_range_m=calibration.range_m)
-        self.frame_number: Ints = source.frame_number  # [frame] from 0; a dropped frame is a hole
+        self.frame_number: Ints = reader.frame_number  # [frame] from 0; a dropped frame is a hole
         # [frame] on the board's own timer, late stamps included; None if the files have no times
-        self.device_time_ns: Ints | None = source.device_time_ns
-        self.stamped: Bools = source.stamped  # [frame]; False where that time is only counted on
+        self.device_time_ns: Ints | None = reader.device_time_ns
+        self.stamped: Bools = reader.stamped  # [frame]; False where that time is only counted on
         # [frame]; TI's example skips these cascade frames and gives no reason. They stay valid.
-        self.first_in_file: Bools = source.first_in_file
+        self.first_in_file: Bools = reader.first_in_file
         self._frames = np.arange(len(self))
 
     def __len__(self) -> int:
@@ -56,12 +52,12 @@ class Capture:
     @cached_property
     def valid(self) -> Bools:
         """[frame]; False where samples were lost and read as zeros."""
-        return self._source.find_valid()
+        return self._reader.find_valid()
 
     @property
     def notes(self) -> list[str]:
         """What was wrong with the files, and what was done about it."""
-        notes = [*self._source.notes, *self._calibration_notes]
+        notes = [*self._reader.notes, *self._calibration_notes]
         if lost := len(self) - int(self.valid.sum()):
             notes.append(f"{lost} of {len(self)} frames lost samples and are left out.")
         return notes
@@ -74,7 +70,7 @@ class Capture:
         chosen = np.asarray(self._frames[frames])
         out = np.empty((chosen.size, len(span), *self.profile.raw_shape[1:]), np.int16)
         for frame, place in zip(chosen.ravel().tolist(), out, strict=True):
-            self._source.read(frame, span, place)
+            self._reader.read(frame, span, place)
         return out.reshape(*chosen.shape, *out.shape[1:])
 
     def read(self, frames: Frames, loops: slice = slice(None)) -> Complexes:
@@ -104,58 +100,10 @@ def open_capture(
     Without `config`, the one config file beside the data is used. Giving `iq_order` or `lanes`
     overrides the config, and turns off the checks of the config against the samples.
     """
-    path = find_data(Path(path))
-    config = find_config(path) if config is None else config
+    raw, path = find_recording(Path(path))
+    config = find_config(raw, path) if config is None else config
     profile = config if isinstance(config, Profile) else load_profile(config, board)
-    if path.is_dir() != (profile.board == CASCADE):
-        kinds = ("a cascade capture", "one chip") if path.is_dir() else ("one chip's", "a cascade")
-        raise InputError(
-            f"{path} is {kinds[0]}, and the config is for {kinds[1]}. "
-            "Give the config that this was recorded with."
-        )
-    source: FrameReader
-    if path.is_dir():
-        if iq_order or lanes:
-            raise InputError("A cascade has one word order. Leave out --iq-order and --lanes.")
-        source = CascadeSource(path, profile)
-    else:
-        profile = replace(
-            profile,
-            word_order=(iq_order or profile.word_order).lower(),
-            lanes=lanes or profile.lanes,
-        )
-        source = Dca1000Source(path, profile, check=not (iq_order or lanes))
+    reader = raw.open(path, profile, iq_order, lanes)
     if calibration is not None and not isinstance(calibration, ChannelCalibration):
         calibration = load_calibration(Path(calibration), profile.samples)
-    return Capture(source, calibration)
-
-
-def find_data(path: Path) -> Path:
-    """A cascade's folder or a DCA1000's file, given either a file or the folder around it."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give a cascade folder or a DCA1000 .bin file.")
-    if path.is_file():
-        siblings = [p for paths in data_files(path.parent).values() for p in paths.values()]
-        return path.parent if path in siblings else path
-    if data_files(path):
-        return path
-    files = [p for p in path.iterdir() if p.suffix.lower() == ".bin" and "_idx" not in p.name]
-    recordings = sorted({part_files(file)[0] for file in files})
-    if len(recordings) != 1:
-        raise InputError(
-            f"{path} holds no cascade data such as master_0000_data.bin, and {len(recordings)} "
-            "DCA1000 recordings. Give a cascade folder or one .bin file."
-        )
-    return recordings[0]
-
-
-def find_config(path: Path) -> Path:
-    folder = path if path.is_dir() else path.parent
-    endings = (".mmwave.json", ".toml" if path.is_dir() else ".cfg")
-    found = sorted(file for file in folder.iterdir() if file.name.lower().endswith(endings))
-    if len(found) != 1:
-        raise InputError(
-            f"Raw files do not hold their chirp profile, and {folder} has {len(found)} config "
-            "files. Name the one that this was recorded with (--config)."
-        )
-    return found[0]
+    return Capture(reader, calibration)

@@ -12,7 +12,7 @@ from rfcore.errors import InputError
 from rfradar.profile import Profile
 from rfradar.raw import plausibility
 from rfradar.raw.index import DEVICES, Index, read_index
-from rfradar.raw.source import read_into, to_complex
+from rfradar.raw.reader import read_into, to_complex
 from rfsync import number_frames
 
 _DATA_NAME = re.compile(rf"({'|'.join(DEVICES)})_(\d+)_data\.bin", re.IGNORECASE)
@@ -37,7 +37,7 @@ def data_files(folder: Path) -> dict[int, dict[str, Path]]:
     return dict(sorted(parts.items()))
 
 
-class CascadeSource:
+class CascadeReader:
     def __init__(self, folder: Path, profile: Profile) -> None:
         self.path, self.profile = folder, profile
         self.notes: list[str] = []

@@ -11,7 +11,7 @@ from rfcore.progress import track
 from rfradar.profile import Profile
 from rfradar.raw import plausibility
 from rfradar.raw.bytestream import PACKET_BYTES, ByteStream, part_files
-from rfradar.raw.source import to_complex
+from rfradar.raw.reader import to_complex
 
 _PROBE_WORDS = 1 << 21
 _SCAN_PACKETS = 4096
@@ -40,7 +40,7 @@ def dca1000_frames(words: Ints, profile: Profile) -> Ints:
     return out
 
 
-class Dca1000Source:
+class Dca1000Reader:
     def __init__(self, path: Path, profile: Profile, *, check: bool = True) -> None:
         self.path, self.profile = path, profile
         self._stream = ByteStream(part_files(path))

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from rfcalib import Poses, PoseSettings, poses_from_folder
-from rfcalib.poses.data.openpose import read_openpose
-from rfcalib.poses.folder import folder_footage
+from rfcalib.poses.folder import read_folder
 from rfcalib.poses.reconstruct.reconstruction import reconstruct
 from rfcore.errors import InputError
 from tests.calibration.poses import scenes
@@ -23,8 +22,8 @@ def their_m(pose2sim):
 
 @pytest.fixture(scope="module")
 def trial(pose2sim, qualisys):
-    footage = folder_footage(pose2sim / "single" / "pose", qualisys, fps=60)
-    return footage, read_openpose(footage.sources)[0]
+    footage, (detections, _) = read_folder(pose2sim / "single" / "pose", qualisys, fps=60)
+    return footage, detections
 
 
 def test_the_videos_give_the_subject_and_not_the_bystander(run, pose2sim, their_m, tmp_path):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import rfcalib
-from rfcalib.poses import pipeline
 from rfcalib.poses.data.poses import write_npz
+from rfcalib.poses.detect.detectors import SteeredBlazePose
 from rfcapture import Study, create_study
 from rfcore.errors import InputError
 from rfrig.sim.bulk import write_take
@@ -48,8 +48,8 @@ def study(labelled, tmp_path, monkeypatch):
 
 @pytest.fixture
 def detector_runs(monkeypatch):
-    runs, detect = [], pipeline._detect
-    monkeypatch.setattr(pipeline, "_detect", lambda *a: runs.append(a) or detect(*a))
+    runs, detect = [], SteeredBlazePose.detect
+    monkeypatch.setattr(SteeredBlazePose, "detect", lambda *a: runs.append(a) or detect(*a))
     return runs
 
 

@@ -11,7 +11,7 @@ from rfcapture import create_study
 from rfcapture.rig import save_snapshot
 from rfrig.sim.bulk import write_take
 from rfrig.sim.script import Script, true_mountings
-from rfrig.sim.truth import load_truth
+from rfrig.sim.truth import exact_poses, load_truth
 
 
 def small_study(folder):
@@ -37,7 +37,7 @@ def record(study, rig, people, seconds, *, says=None, late_s=0.0, scene="lab"):
     take = write_take(study, scene, Script(rig, seconds, tuple(people)), true_labels=True)
     poses = Poses.load(poses_path(study, take))
     true_m = load_truth(study, take).poses_at(poses.time_ns + round(late_s * 1e9))
-    Poses.exact(true_m, poses.time_ns, "labels").save(poses_path(study, take))
+    exact_poses(true_m, poses.time_ns, "labels").save(poses_path(study, take))
     if says:
         shutil.rmtree(take.path / "rig")
         save_snapshot(says, take.path / "rig")

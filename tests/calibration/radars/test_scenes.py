@@ -11,6 +11,7 @@ from rfcapture import create_study
 from rfcore.errors import InputError
 from rfrig.sim.motion import Motion
 from rfrig.sim.people import Body, Person, seeded, walker
+from rfrig.sim.truth import exact_poses
 from tests.calibration.radars.studies import changed, error_m, record, small_study, turned
 
 
@@ -77,7 +78,7 @@ def test_takes_in_place_use_the_tape_while_their_echoes_agree(tmp_path):
     assert stored.read_bytes() == content
 
     poses = rfcalib.ensure_poses(study, take)
-    shifted = rfcalib.Poses.exact(poses.position_m + np.array([0.3, 0, 0]), poses.time_ns, "new")
+    shifted = exact_poses(poses.position_m + np.array([0.3, 0, 0]), poses.time_ns, "new")
     shifted.save(rfcalib.poses_path(study, take))
     with pytest.raises(InputError, match=r"with the mounting in rig\.toml"):
         radar_of(study, take)
@@ -87,7 +88,7 @@ def test_two_people_and_a_bystander_pass_the_check(tmp_path):
     study, rig = small_study(tmp_path)
     take, _ = record(study, rig, [*walking("a", 5), *walking("b", 5), *walking("c", 5)], 5)
     poses = rfcalib.ensure_poses(study, take)
-    two = rfcalib.Poses.exact(poses.position_m[:, :2], poses.time_ns, "two")
+    two = exact_poses(poses.position_m[:, :2], poses.time_ns, "two")
     two.bystanders[:] = 1
     two.save(rfcalib.poses_path(study, take))
     found = rfcalib.place_study(study)["takes"][take.id]["radars"]["horizontal"]

@@ -170,7 +170,7 @@ def test_one_recording_cannot_become_two_takes(study, files, bring):
     ("arguments", "message"),
     [
         ("{0}/none.mp4", "does not exist"),
-        ("{0}/notes.txt", "not a readable video"),
+        ("{0}/notes.doc", "not a readable video"),
         ("{0}/radar", "horizontal="),
         ("horizontal={0}/radar", "--config"),
         ("horizontl={0}/radar", "Did you mean 'horizontal'"),
@@ -189,7 +189,7 @@ def test_one_recording_cannot_become_two_takes(study, files, bring):
 def test_bad_input_is_explained_and_writes_nothing(study, files, bring, arguments, message):
     film(files / "cam00.mkv", 3)
     cascade(files / "radar", [50_000])
-    (files / "notes.txt").write_text("")
+    (files / "notes.doc").write_text("")
     table(files / "short.csv", "time_s", [0, 0.04])
     table(files / "rounded.csv", "time_ns", ["1.75E+18"] * 3)
     table(files / "ticks.csv", "timestamp", [0, 3600, 7200])  # of a 90 kHz clock

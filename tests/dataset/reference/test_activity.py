@@ -12,9 +12,11 @@ import rfdataset
 import rfradar
 from rfcore.errors import InputError
 from rfdataset import reference
-from rfdataset.reference.activity import augmentation, cubes, folds, networks, training
+from rfdataset.reference import training
+from rfdataset.reference.activity import augmentation, cubes, folds, networks, task
 from rfdataset.reference.activity.efficientnet import EfficientNet
 from rfdataset.sources import arrays
+from rfdataset.storage.records import TakeRecord
 from tests.dataset.reference.gaits import people, take
 
 
@@ -74,9 +76,9 @@ def test_the_test_split_never_reaches_a_model(model, dataset, tmp_path, tiny):
 def test_a_stopped_run_ends_with_the_same_bytes(dataset, tmp_path, tiny, monkeypatch):
     settings = reference.Settings("3d-open", minutes=0.005, max_folds=2)
     reference.train_reference(dataset, settings, output=tmp_path / "whole")
-    real, calls = training.probabilities, iter(range(4))
+    real, calls = task.probabilities, iter(range(4))
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(training, "probabilities", lambda *given: (next(calls), real(*given))[1])
+        patch.setattr(task, "probabilities", lambda *given: (next(calls), real(*given))[1])
         reference.train_reference(dataset, settings, output=tmp_path / "cut")
     assert (tmp_path / "cut/fold2-checkpoint.safetensors").exists()
     reference.train_reference(dataset, settings, output=tmp_path / "cut")
@@ -85,13 +87,13 @@ def test_a_stopped_run_ends_with_the_same_bytes(dataset, tmp_path, tiny, monkeyp
 
 
 def test_antenna_folds_are_called_leaky(run, tmp_path, tiny, monkeypatch):
-    real = arrays.new_record
+    real = arrays._samples
 
-    def per_antenna(take_id, scene, **fields):
+    def per_antenna(take, take_id, contents):
         walk, antenna = divmod(int(take_id[-4:]) - 1, 4)
-        return real(take_id, scene, recording=f"walk {walk}", antenna=antenna, **fields)
+        return real(take, take_id, contents).described(recording=f"walk {walk}", antenna=antenna)
 
-    monkeypatch.setattr(arrays, "new_record", per_antenna)
+    monkeypatch.setattr(arrays, "_samples", per_antenna)
     path = write(tmp_path, [replace(one, split=None) for one in people("abcd") for _ in range(4)])
     run("rfdataset train-reference --model 3d-open --folds antenna --minutes 0.001", path)
     said = run("rfdataset evaluate", path).output
@@ -106,7 +108,7 @@ def test_antenna_folds_are_called_leaky(run, tmp_path, tiny, monkeypatch):
         (people("ab"), "", "has 2"),
         ([replace(one, subject=None) for one in people()], "", "Name the subjects"),
         (people(), "--folds antenna", "--per-antenna"),
-        (people(), "--context 3", "for pose models"),
+        (people(), "--context 3", "not for 3d-open"),
         ([take("a", "still", frames=40)], "", "too few frames"),
         ([rfdataset.ArrayTake({"radar": np.zeros((4, 2, 160, 200))})], "", "needs cubes"),
     ],
@@ -122,7 +124,7 @@ def test_views_are_the_projections_whatever_the_gain(tmp_path):
     cube_db = one.range_doppler_db["radar"].round()
     takes = [replace(one, range_doppler_db={"radar": cube_db + gain}) for gain in (0, 16)]
     data = rfdataset.open(write(tmp_path, takes))
-    views = cubes.Views(data, networks.branches("3d-open", small=False))(np.array([20, 65, 13]))
+    views = cubes.Views(data, networks.Open3D.sized(small=False))(np.array([20, 65, 13]))
     median_db, upper_db = np.quantile(cube_db[8:72], [0.5, 0.75])
     above_db = (cube_db[8:72] - median_db - 2.7 * (upper_db - median_db)).clip(0)
     for name, plane in vars(rfradar.projections(above_db)).items():
@@ -175,9 +177,12 @@ def test_no_cube_spans_two_activities():
 def test_each_person_is_held_out_once_and_never_on_two_sides(count, activities):
     person, activity = np.divmod(np.arange(count * activities), activities)
     columns = {"take": np.arange(len(person)), "activity": activity}
-    records = [{"subject": f"{'Ss'[n % 2]}{who}"} for n, who in enumerate(person)]
+    records = [
+        TakeRecord(id="", scene="", recording="", radars={}, subject=f"{'Ss'[n % 2]}{who}")
+        for n, who in enumerate(person)
+    ]
     data = SimpleNamespace(
-        attrs={"takes": records}, rows=columns["take"], array=columns.get, read=lambda **_: columns
+        takes=records, rows=columns["take"], array=columns.get, read=lambda **_: columns
     )
     held_out = []
     for fold in folds.make_folds(data, "person"):

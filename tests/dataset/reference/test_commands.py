@@ -49,7 +49,7 @@ def test_it_learns_and_states_its_budget(trained):
     folder, output = trained
     for words in (
         "100 train, 20 validate (from the training split, by take)",
-        "1/4 as wide as published",
+        "1/4 as wide as at full size",
         "20 x 24 cells of 20 cm",
         "budget of 2.4 s",
         "which the paper does not do",
@@ -173,7 +173,12 @@ def test_samples_that_trained_the_model_are_never_scored(trained, run, tmp_path)
 
 def test_a_gpu_gets_the_published_size_and_schedule(trained):
     samples, _ = single_person(rfdataset.open(trained[0] / "dataset.zarr", "train"))
-    config = plan(samples, Settings(), Machine(torch.device("cuda"), bfloat16=True))
+    config = plan(
+        samples,
+        MODELS["rfpose-ot"],
+        Settings("rfpose-ot"),
+        Machine(torch.device("cuda"), bfloat16=True),
+    )
     assert (config.shape.cells, config.shape.narrowing) == (GRID.shape, 1)
     assert (config.schedule.steps, config.augment) == ([188, 188, 94], False)
 
@@ -182,7 +187,9 @@ def test_the_ablations_get_the_size_of_the_whole_model(trained):
     samples, _ = single_person(rfdataset.open(trained[0] / "dataset.zarr", "train"))
     machine = Machine(torch.device("cpu"), bfloat16=False)
     for minutes in (2, 3, 4, 6):
-        shapes = [plan(samples, Settings(m, minutes), machine).shape for m in list(MODELS)[:2]]
+        shapes = [
+            plan(samples, MODELS[m], Settings(m, minutes), machine).shape for m in list(MODELS)[:2]
+        ]
         assert shapes[0] == shapes[1]
 
 
@@ -195,7 +202,12 @@ CUBES_ONLY = rfdataset.ArrayTake(range_doppler_db={"horizontal": np.zeros((20, 4
     [
         (CUBES_ONLY, GRID, "train-reference", "has no heatmaps"),
         (walk(10, pose_m=None), GRID, "train-reference", "has none (10 no label)"),
-        (replace(walk(40), radars={}), GRID, "train-reference --augment", "unknown mountings"),
+        (
+            replace(walk(40), radars={}),
+            GRID,
+            "train-reference --augment",
+            "other inputs or mountings",
+        ),
         (
             walk(10, grid=COARSE),
             COARSE,
@@ -222,7 +234,7 @@ def test_an_unfit_dataset_is_refused_with_the_cause(
         ("--minutes 0", "above 0"),
         ("--minutes nan", "above 0"),
         ("--paper --minutes 3", "Give one of them"),
-        ("--context 0", "from 1 to 32"),
+        ("--context 0", "from 1 to 64"),
         ("--seed -1", "from 0 to"),
         ("-o dataset.zarr", "is no run"),
     ],

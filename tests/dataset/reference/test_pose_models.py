@@ -96,7 +96,7 @@ def test_rf_pose3d_is_a_softmax_over_the_whole_volume():
     pose_m = windows.to_room(voxels_m[chosen][None])
     pose_m[0, 3], chosen[3] = torch.nan, -100
     expected = torch.nn.functional.cross_entropy(volume[0], chosen, reduction="sum") / 14
-    loss = model.cross_entropy({"heatmaps": heatmaps, "pose": pose_m})
+    loss = model.cross_entropy({"inputs": heatmaps, "pose": pose_m})
     torch.testing.assert_close(loss, expected)
 
 

@@ -40,7 +40,7 @@ def test_a_take_gives_the_poses_that_its_dataset_gives(study, run):
     pose_m, error_m, take, time_ns = columns
     samples = PoseSamples(data, pose_m[:, 0], error_m[:, 0], take, time_ns)
     trained = load_model(next(study.runs_dir.iterdir()), "cpu")
-    inputs = Inputs(samples, trained.config.shape.coarsening, trained.config.context)
+    inputs = Inputs(samples, trained.config.feed, trained.config.shape)
     expected_m = predict(trained.network, inputs, np.arange(len(samples)))
     np.testing.assert_array_equal(found["time_ns"], samples.time_ns)
     seen = np.isfinite(found["pose_m"]).all(axis=(1, 2))
@@ -91,7 +91,7 @@ def test_another_waveform_is_refused(study, run, tmp_path):
     ("arguments", "words"),
     [
         ("lab1/7", "no take 'lab1/7'"),
-        ("lab1/2 -o poses.csv", "must end in .npz or .mp4"),
+        ("lab1/2 -o poses.csv", "must end in .npz, .trc or .mp4"),
         ("lab1/2 --upside-down 1", "knows its own radars"),
         ("{raw} {raw} --config {config} --config {config}", "2 capture(s) were given"),
         ("{raw} {raw} --config {config}", "2 captures and 1 --config"),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from rfdataset.reference.catalogue import MODELS
 from rfdataset.reference.engine import schedule
+from rfdataset.reference.pose import budget
 from rfdataset.reference.pose.losses import pose_loss, transport_loss
 from rfdataset.reference.pose.model import Shape
 from rfdataset.reference.pose.models.rfpose_ot import PoseVolume, RFPoseOT
@@ -33,7 +34,7 @@ def test_it_has_the_size_that_the_paper_reports():
 
 def test_the_published_schedule():
     model = RFPoseOT(SMALL)
-    steps = schedule.published_schedule(model, samples=640)
+    steps = budget.published_schedule(model, samples=640)
     assert (steps.batch, steps.steps) == (64, [1000, 1000, 500])
     for phase in model.phases():
         assert [phase.learning_rate(e) for e in (0, 9.9, 10, 35)] == [2e-3, 2e-3, 1e-3, 2.5e-4]
@@ -42,22 +43,22 @@ def test_the_published_schedule():
 def test_a_larger_budget_buys_more_steps_and_then_a_larger_model():
     shapes = [
         replace(FULL, frames=2, cells=(160 // c, 200 // c), coarsening=c, narrowing=n)
-        for c, n in schedule.SIZES[-3:]
+        for c, n in RFPoseOT.sizes[-3:]
     ]
     budgets_s = 30, 60, 3600
     short, same, larger = sizes = [
-        schedule.largest_affordable(RFPoseOT, shapes, seconds) for seconds in budgets_s
+        budget.largest_affordable(RFPoseOT, shapes, seconds) for seconds in budgets_s
     ]
-    few, more, enough = map(schedule.budget_schedule, map(RFPoseOT, sizes), sizes, budgets_s)
+    few, more, enough = map(budget.budget_schedule, map(RFPoseOT, sizes), sizes, budgets_s)
     assert short == same == shapes[-1]
     assert more.steps[-1] == pytest.approx(2 * few.steps[-1], abs=1)
     assert larger == shapes[0]
-    assert enough.steps[-1] >= schedule.ENOUGH_STEPS
+    assert enough.steps[-1] >= budget.ENOUGH_STEPS
     assert [schedule.default_budget_s(n) for n in (200, 5000, 89_090)] == [45, 1000, 1800]
 
 
 def test_the_ablations_drop_what_they_name():
-    batch = {"heatmaps": torch.rand(2, 2, 2, 20, 24), "pose": torch.tensor(BODY_M).float()}
+    batch = {"inputs": torch.rand(2, 2, 2, 20, 24), "pose": torch.tensor(BODY_M).float()}
     batch["pose"] = batch["pose"].repeat(2, 1, 1)
     batch["pose"][:, 0, 0] += 1  # from the mean pose, at which an untrained model starts
     phases = {name: build(SMALL).phases() for name, build in MODELS.items() if "-ot" in name}

@@ -9,15 +9,23 @@ from hypothesis import strategies as st
 
 import rfdataset
 from rfcore.errors import InputError
+from rfdataset.reference.engine.order import batch_indices
 from rfdataset.reference.pose.augmentation import Mover
-from rfdataset.reference.pose.batches import batch_indices
-from rfdataset.reference.pose.inputs import Inputs, model_input
-from rfdataset.reference.pose.selection import hold_out, single_person
+from rfdataset.reference.pose.feeds import HeatmapFeed, model_input
+from rfdataset.reference.pose.inputs import Inputs
+from rfdataset.reference.pose.model import Shape
+from rfdataset.reference.pose.selection import context_offsets, hold_out, single_person
 from tests.dataset.reference.walks import BODY_M, GRID, blobs_db, walk, write
 
 
 def training_samples(folder, takes, **rules):
     return single_person(rfdataset.open(write(folder, takes, **rules), "train"))
+
+
+def inputs_of(samples, coarsening, context):
+    cells = tuple(size // coarsening for size in GRID.shape)
+    shape = Shape(2, 2 * context, cells, [], [], coarsening)
+    return Inputs(samples, HeatmapFeed("heatmap", GRID), shape)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +74,7 @@ def test_validation_from_one_take_lies_a_second_from_training(tmp_path):
 
 
 def test_context_keeps_each_heatmap_at_its_time_and_within_its_take(samples):
-    found = samples.neighbours(np.array([0, 5, 9, 10, 27, 28]), 7)
+    found = samples.neighbours(np.array([0, 5, 9, 10, 27, 28]), context_offsets(7, False))
     assert (samples.time_ns[found] // 100_000_000).tolist() == [
         [0, 0, 0, 0, 1, 2, 3],
         [2, 3, 4, 5, 6, 7, 8],
@@ -79,7 +87,7 @@ def test_context_keeps_each_heatmap_at_its_time_and_within_its_take(samples):
 
 
 def test_inputs_are_pooled_magnitudes_in_order_of_time(samples, tmp_path):
-    inputs = Inputs(samples, coarsening=2, context=3)
+    inputs = inputs_of(samples, coarsening=2, context=3)
     direct = inputs(np.array([15, 2]))
     for radar, stored in enumerate(samples.data.read([14, 15, 16], inputs._fields).values()):
         pooled = rfdataset.to_magnitude(stored).reshape(3, 2, 20, 2, 24, 2).mean(axis=(3, 5))
@@ -110,7 +118,7 @@ def test_a_moved_echo_lies_on_the_moved_label(samples, seed, coarsening):
     pose_m = samples.pose_m[indices]
     move = mover.draw(pose_m, rng)
     moved_m = move.of_poses(pose_m)
-    maps = Inputs(samples, coarsening, 1)(indices)
+    maps = inputs_of(samples, coarsening, 1)(indices)
     power = mover.heatmaps(maps, pose_m, samples.take[indices], move)[:, :, 0].numpy() ** 2
     power /= power.sum(axis=(2, 3), keepdims=True)
     depth_m, across_m = (axis.reshape(-1, coarsening).mean(axis=1) for axis in GRID.axes_m)

@@ -33,7 +33,7 @@ def walk(count=60, start_rad=0.0, radars=tuple(RADARS), grid=GRID, **fields):
     angle = start_rad + 0.13 * np.arange(count)
     floor_m = np.c_[0.9 * np.cos(angle), 3 + 0.8 * np.sin(angle)]
     pose_m = BODY_M + np.c_[floor_m, np.zeros(count)][:, None]
-    fields.setdefault("pose_m", pose_m[:, None])
+    fields = {"pose_m": pose_m[:, None], "simulated": True} | fields
     heatmaps = {name: blobs_db(floor_m, name, grid) for name in radars}
     return rfdataset.ArrayTake(heatmaps, radars={n: RADARS[n] for n in radars}, **fields)
 

@@ -23,8 +23,7 @@ _WRITING_OPTIONS = (
     click.option(
         "--by",
         type=click.Choice(["auto", "subject", "scene", "take", "block"], case_sensitive=False),
-        help="What stays whole. auto: subjects if the ratio can be met within 5 points, "
-        "else takes, else blocks of time.",
+        help="What stays whole. auto: subjects if two are named, else takes, else blocks of time.",
     ),
     click.option("--test-subject", multiple=True, metavar="NAME", help="Test on these people."),
     click.option("--test-scene", multiple=True, metavar="NAME", help="Test on these scenes."),
@@ -49,10 +48,7 @@ def writing_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
     """The values of `writing_options`, as `rfdataset.build` and the importers take them."""
     from rfdataset import SplitRules
 
-    names = [
-        tuple(name.strip() for value in options[key] for name in value.split(",") if name.strip())
-        for key in ("test_subject", "test_scene", "test_tag")
-    ]
+    names = [options[key] for key in ("test_subject", "test_scene", "test_tag")]
     return {
         "split": SplitRules(options["ratio"], options["by"], *(given or None for given in names)),
         "resplit": options["resplit"],

@@ -31,8 +31,18 @@ class FrameRange(click.ParamType):
         return slice(start, stop)
 
 
-def capture_options(stem: str) -> Callable[[Any], Any]:
-    """The capture, how to read it, and where its results go."""
+def capture_options(stem: str | None) -> Callable[[Any], Any]:
+    """The capture, how to read it, and where its results go, if they have a default `stem`."""
+    outputs = click.option(
+        "-o",
+        "--output",
+        "outputs",
+        type=OUTPUT_FILE,
+        multiple=True,
+        default=[f"{stem}.npz", f"{stem}.png"],
+        show_default=True,
+        help="Arrays (.npz), a picture (.png) or a video (.mp4). Repeat it for several.",
+    )
     decorators = [
         click.argument("path", metavar="CAPTURE", type=click.Path(exists=True, path_type=Path)),
         click.option(
@@ -40,16 +50,7 @@ def capture_options(stem: str) -> Callable[[Any], Any]:
             type=EXISTING_FILE,
             help="mmwave-cli .toml, .mmwave.json or .cfg. Default: the one beside the data.",
         ),
-        click.option(
-            "-o",
-            "--output",
-            "outputs",
-            type=OUTPUT_FILE,
-            multiple=True,
-            default=[f"{stem}.npz", f"{stem}.png"],
-            show_default=True,
-            help="Arrays (.npz), a picture (.png) or a video (.mp4). Repeat it for several.",
-        ),
+        *[outputs] * bool(stem),
         click.option("--frames", type=FrameRange(), default=":", help="Only these, from 0."),
         click.option("--board", help="A single chip's board, such as iwr6843ods."),
         click.option(

@@ -16,6 +16,10 @@ def make_driver(device: Device, rendering: Path) -> Driver:
         from rfrig.emulators.cascade import EmulatedCascade
 
         return EmulatedCascade(device, rendering)
+    if device.config.driver == "uart":
+        from rfrig.emulators.point_cloud import EmulatedPointCloud
+
+        return EmulatedPointCloud(device, rendering)
     from rfrig.emulators.single_chip import EmulatedSingleChip
 
     return EmulatedSingleChip(device, rendering)

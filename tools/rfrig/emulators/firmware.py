@@ -17,7 +17,7 @@ _OPTIONAL = (
 
 
 class Firmware:
-    """`start(frames)` is called when samples begin to leave on the LVDS lanes; 0 is no end."""
+    """`start(frames)` is called when samples or points begin to leave; 0 is no end."""
 
     def __init__(self, start: Callable[[int], None], stop: Callable[[], None]) -> None:
         self._start, self._stop = start, stop
@@ -73,6 +73,7 @@ class Firmware:
                 "Error -1",
             ]
         self.running = True
-        if self.settings.get("lvdsStreamCfg", ["0"] * 4)[2] == "1":
+        samples = self.settings.get("lvdsStreamCfg", ["0"] * 4)[2] == "1"
+        if samples or self.settings.get("guiMonitor", ["0"] * 2)[1] != "0":
             self._start(int(self.settings["frameCfg"][3]))
         return ["Debug: Init Calibration Status = 0x1ffe", "Done"]

@@ -1,7 +1,7 @@
 """The numbers behind each chart, rounded, as JSON values."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,8 @@ from rfcapture import Take
 from rfcapture.health import TakeHealth
 from rfcore.arrays import Floats
 from rfcore.rigid import Rigid
-from rfcore.skeleton import KEYPOINTS, TORSO
 from rfdataset import Dataset
-from rfdataset.splits.plan import subjects_of
-
-Record = Mapping[str, Any]
+from rfdataset.storage.records import TakeRecord, Transform
 
 _GAPS = 100  # of one stream: the longest
 _KNOTS = 20
@@ -60,10 +57,6 @@ def streams(take: Take, health: TakeHealth) -> dict[str, Any]:
     }
 
 
-def rigid(stored: Record) -> Rigid:
-    return Rigid(np.array(stored["rotation"]), np.array(stored["translation_m"]))
-
-
 def cameras(names: Sequence[str], poses: Sequence[Rigid]) -> list[dict[str, Any]]:
     """Each camera's centre and a point ahead of it. `poses` map from the cameras' frames."""
     sight_m = np.array([[0, 0, 0], [0, 0, 0.5]])
@@ -73,23 +66,24 @@ def cameras(names: Sequence[str], poses: Sequence[Rigid]) -> list[dict[str, Any]
     ]
 
 
-def rig(data: Dataset, record: Record, pose_m: Floats) -> dict[str, Any]:
+def rig(data: Dataset, record: TakeRecord, pose_m: Floats) -> dict[str, Any]:
     """One take's cameras, radars and walked path, in the radar frame."""
-    stored = data.attrs.get("calibrations", {}).get(record.get("calibration"), [])
+    stored = data.attrs.get("calibrations", {}).get(record.calibration, [])
     poses = [
-        rigid(record["radar_from_world"]) @ rigid(camera["camera_from_world"]).inverse()
+        record.radar_from_world.rigid @ Transform(**camera["camera_from_world"]).rigid.inverse()
         for camera in stored
+        if record.radar_from_world
     ]
     keys = "position_m", "axis", "source", "mapping_error_m", "time_offset_ns"
     shown = np.linspace(0, len(pose_m) - 1, min(len(pose_m), 100)).astype(int)
     return {
         "cameras": cameras([camera["name"] for camera in stored], poses),
         "radars": [
-            {"name": name} | {key: radar.get(key) for key in keys}
-            for name, radar in record["radars"].items()
-            if radar.get("position_m")
+            {"name": name} | {key: getattr(radar, key) for key in keys}
+            for name, radar in record.radars.items()
+            if radar.position_m
         ],
-        "paths_m": rounded(_on_floor(pose_m[shown]).swapaxes(0, 1), 2),
+        "paths_m": rounded(_on_floor(data, pose_m[shown]).swapaxes(0, 1), 2),
     }
 
 
@@ -107,7 +101,7 @@ def keypoints(data: Dataset) -> dict[str, Any] | None:
     known = [column[np.isfinite(column)] for column in error_cm.T]
     spread = [np.quantile(column, [0.5, 0.95]) if column.size else [np.nan] * 2 for column in known]
     return {
-        "names": KEYPOINTS,
+        "names": data.skeleton.keypoints,
         "error_cm": rounded(np.array(spread).T, 2),
         "known": rounded(np.isfinite(data.array("pose")[present][..., 0]).mean(axis=0)),
     }
@@ -115,7 +109,7 @@ def keypoints(data: Dataset) -> dict[str, Any] | None:
 
 def floor(data: Dataset) -> dict[str, Any] | None:
     """Seconds that people spent in each cell [y, x] of the floor, by split."""
-    where_m = _on_floor(data.array("pose"))
+    where_m = _on_floor(data, data.array("pose"))
     known = (np.abs(where_m) < _FLOOR_REACH_M).all(axis=-1)
     if not known.any():
         return None
@@ -145,13 +139,13 @@ def balance(data: Dataset) -> dict[str, dict[str, Counter[str]]]:
         for by_split in found.values():
             by_split[split] = Counter()
         found["activity"][split].update(np.take(names, data.array("activity")[chosen]).tolist())
-        for record in data.attrs["takes"]:
-            if count := record["samples"].get(split):
-                found["scene"][split][record["scene"]] += count
-                found["subject"][split]["+".join(subjects_of(record)) or "none"] += count
+        for record in data.takes:
+            if count := record.samples.get(split):
+                found["scene"][split][record.scene] += count
+                found["subject"][split]["+".join(record.subjects) or "none"] += count
     return found
 
 
-def _on_floor(pose_m: Floats) -> Floats:
+def _on_floor(data: Dataset, pose_m: Floats) -> Floats:
     """[..., xy] of poses [..., keypoint, xyz]."""
-    return np.ma.masked_invalid(pose_m[..., TORSO, :2]).mean(axis=-2).filled(np.nan)
+    return np.ma.masked_invalid(pose_m[..., data.skeleton.torso, :2]).mean(axis=-2).filled(np.nan)

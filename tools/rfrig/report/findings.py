@@ -9,9 +9,9 @@ from rfcapture import Study, Take
 from rfcapture.health import HEAVY_LOSS, LONG_GAP_S, TakeHealth
 from rfcapture.study import Catalog
 from rfcore.errors import InputError
-from rfcore.files import fingerprint
 from rfdataset.sources.takes import description
 from rfdataset.storage.layout import TEST
+from rfdataset.storage.records import StoredTake
 
 Record = Mapping[str, Any]
 
@@ -86,28 +86,30 @@ def of_streams(health: TakeHealth, kept_s: tuple[float, float]) -> Iterator[Find
             yield Finding("check", found, "Import timestamps with it, if there are any.")
 
 
-def of_samples(record: Record, median_error_m: float) -> Iterator[Finding]:
-    """`record` is a row of a dataset's table of takes."""
-    take, count = record["id"], max(sum(record["samples"].values()), 1)
-    counts = record["flagged"] | {"unlabelled": record["unlabelled"] * bool(record["labels"])}
+def of_samples(record: StoredTake, median_error_m: float) -> Iterator[Finding]:
+    take, count = record.id, max(sum(record.samples.values()), 1)
+    counts = record.flagged | {"unlabelled": record.unlabelled * bool(record.labels)}
     for key, (limit, what, advice) in _SHARES.items():
         if (share := counts[key] / count) > limit:
             level: Any = "fix" if key == "unlabelled" and share > 0.5 else "check"
             yield Finding(level, f"{take}: {share:.0%} of the samples {what}.", advice)
-    dropped = sum(record["dropped"].values())
-    if (share := dropped / (dropped + count + record["guard_samples"])) > HEAVY_LOSS:
+    dropped = sum(record.dropped.values())
+    if (share := dropped / (dropped + count + record.guard_samples)) > HEAVY_LOSS:
         found = f"{take}: {share:.0%} of its times give no sample, mostly: "
-        found += max(record["dropped"], key=record["dropped"].get) + "."
+        found += max(record.dropped, key=record.dropped.__getitem__) + "."
         yield Finding("check", found, "See the time line for the stream that has the gaps.")
     if median_error_m > LOOSE_LABELS_M:
         found = f"{take}: its labels are known only to {100 * median_error_m:.0f} cm."
         yield Finding("check", found, "Add cameras or light, or record a new board take.")
-    for name, radar in record["radars"].items():
-        if record["labels"] and radar.get("source") == "taped":
+    for name, radar in record.radars.items():
+        if record.labels and radar.source == "taped":
             found = f"{take}: radar '{name}' is placed by tape alone."
             yield Finding("check", found, "Record one person walking for 30 s in that scene.")
-    for note in record["notes"]:
+    for note in record.notes:
         yield Finding("check", f"{take}: {note}", "See that this is what you expect.")
+    if record.set_aside:
+        found = f"{take} is in no split: {record.set_aside}."
+        yield Finding("check", found, "See its subject in takes.csv.")
 
 
 def of_calibration(report: Record) -> Iterator[Finding]:
@@ -127,9 +129,9 @@ def of_dataset(summary: Record, activities: Mapping[str, Mapping[str, int]]) -> 
         yield Finding("fix", f"{take} could not be used.", advice)
     if TEST not in summary["splits"]:
         yield Finding("check", "There is no test split.", "Run `rfdataset build --split 80/20`.")
-    elif summary["split_unit"] in ("take", "block"):
-        found = f"The split is by {summary['split_unit']}, so a person may be in training and test."
-        advice = "For scores on new people, record several with --subject and build --by subject."
+    elif summary["leak"]:
+        found = f"The test split is leaky: {summary['leak']}."
+        advice = "For scores on new people, record several with --subject, and build --by auto."
         yield Finding("check", found, advice)
     for split in sorted(summary["splits"].keys() & {"train", TEST}):
         if absent := [name for name in summary["activities"] if not activities[split].get(name)]:
@@ -141,7 +143,7 @@ def of_dataset(summary: Record, activities: Mapping[str, Mapping[str, int]]) -> 
 
 
 def of_changes(
-    study: Study, catalog: Catalog, records: Mapping[str, Record], failed: list[str]
+    study: Study, catalog: Catalog, records: Mapping[str, StoredTake], failed: list[str]
 ) -> Iterator[Finding]:
     """What has happened in the study since the build."""
     advice = "The dataset is out of date. Run `rfdataset build`."
@@ -151,15 +153,15 @@ def of_changes(
         if (record := records.get(take.id)) is None:
             if not take.is_board and take.id not in failed:
                 yield Finding("check", f"{take.id} is not in the dataset yet.", advice)
-        elif fingerprint({**record, **description(take)}) != fingerprint(record):
+        elif record.model_copy(update=description(take) | {"recorded": record.recorded}) != record:
             yield Finding("fix", f"{take.id} has been corrected in takes.csv.", advice)
-        elif record["labels"] and not _same_labels(study, take, record):
+        elif record.labels and not _same_labels(study, take, record):
             found = f"{take.id} has a newer calibration or other pose settings than its labels."
             yield Finding("fix", found, advice)
 
 
-def _same_labels(study: Study, take: Take, record: Record) -> bool:
+def _same_labels(study: Study, take: Take, record: StoredTake) -> bool:
     try:
-        return rfcalib.poses_fingerprint(study, take) == record["poses"]
+        return rfcalib.poses_fingerprint(study, take) == record.poses
     except InputError:  # its board take has been excluded
         return False

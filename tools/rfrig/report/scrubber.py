@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-import rfdataset
 from rfcore.arrays import Floats, Ints
-from rfdataset import Dataset, Flag
-from rfdataset.storage.layout import heatmap_path, radar_path
+from rfcore.rigid import is_upright
+from rfdataset import Dataset, Flag, Grid
+from rfdataset.storage.layout import radar_path
+from rfdataset.storage.records import RadarRecord, StoredTake
 from rfrig.report.charts import rounded
 from rfrig.web.pictures import heat_picture, moving_plane_db
 
@@ -26,13 +27,13 @@ _PLANE_CELLS = 20_000_000
 
 def clips(data: Dataset, first: list[str]) -> dict[str, dict[str, Any]]:
     """By take: a few of each split in turn, after up to two of `first`. A lone take comes whole."""
-    records = data.attrs["takes"]
+    records = data.takes
     by_split = [
-        [row for row, record in enumerate(records) if split in record["samples"]]
+        [row for row, record in enumerate(records) if split in record.samples]
         for split in data.attrs["split_names"]
     ]
     spread = (rows[:: math.ceil(len(rows) / MAX_CLIPS)] for rows in by_split if rows)
-    wanted = [row for row, r in enumerate(records) if r["id"] in first and r["samples"]][:2]
+    wanted = [row for row, r in enumerate(records) if r.id in first and r.samples][:2]
     in_turn = (row for row in chain(*zip_longest(*spread)) if row is not None)
     chosen = list(dict.fromkeys(chain(wanted, in_turn)))[:MAX_CLIPS]
     found, length = {}, MAX_SAMPLES // len(chosen)
@@ -41,22 +42,26 @@ def clips(data: Dataset, first: list[str]) -> dict[str, dict[str, Any]]:
         if len(chosen) == 1:
             samples = samples[:: math.ceil(len(samples) / length)]
         samples = samples[max(len(samples) - length, 0) // 2 :][:length]
-        found[records[row]["id"]] = _clip(data, records[row], samples, len(chosen))
+        found[records[row].id] = _clip(data, records[row], samples, len(chosen))
     return found
 
 
-def _clip(data: Dataset, record: Record, samples: Ints, clip_count: int) -> dict[str, Any]:
-    radars = {n: r for n, r in record["radars"].items() if heatmap_path(n) in data.heatmap_fields}
-    pictures = {name: list(_heatmaps(data, name, r, samples)) for name, r in radars.items()}
+def _clip(data: Dataset, record: StoredTake, samples: Ints, clip_count: int) -> dict[str, Any]:
+    shown = {a["radar"]: p for p, a in data.attrs["row_arrays"].items() if a["product"] == "points"}
+    shown |= {
+        a["radar"]: p for p, a in data.attrs["row_arrays"].items() if a["product"] == "heatmap"
+    }
+    radars = {name: radar for name, radar in record.radars.items() if name in shown}
+    pictures = {n: list(_pictures(data, shown[n], n, r, samples)) for n, r in radars.items()}
     # Noise makes large pictures, so such a clip keeps fewer.
     step = 1 + clip_count * sum(map(len, chain(*pictures.values()))) // MAX_PICTURE_BYTES
-    origin_ns = record.get("recorded", {}).get("start_ns", 0)
+    origin_ns = (record.recorded or {}).get("start_ns", 0)
     labels = data.read(samples[::step], ["pose", "time_ns", "flags", "activity", "split"])
     spans_m = [data.attrs["grid"]["across_m"], data.attrs["grid"]["depth_m"]]
     maps = []
     for name, radar in radars.items():
         order = slice(None, None, -1 if _stands_upright(name, radar) else 1)
-        points_m = rfdataset.heatmap_points(radar, labels["pose"])[..., ::-1]
+        points_m = _seen_by(radar, labels["pose"])[..., ::-1]
         maps.append(
             {
                 "name": name,
@@ -75,13 +80,25 @@ def _clip(data: Dataset, record: Record, samples: Ints, clip_count: int) -> dict
     }
 
 
-def _stands_upright(name: str, radar: Record) -> bool:
-    return abs(radar["axis"][2]) > 0.7 if radar.get("axis") else name == "vertical"
+def _stands_upright(name: str, radar: RadarRecord) -> bool:
+    return is_upright(radar.axis) if radar.axis else name == "vertical"
 
 
-def _heatmaps(data: Dataset, name: str, radar: Record, samples: Ints) -> Iterator[str]:
+def _seen_by(radar: RadarRecord, points_m: Floats) -> Floats:
+    """[..., (depth, across)]. A radar that is not placed is taken to look along y."""
+    return radar.to_heatmap(points_m) if radar.position_m else points_m[..., [1, 0]]
+
+
+def _pictures(
+    data: Dataset, path: str, name: str, radar: RadarRecord, samples: Ints
+) -> Iterator[str]:
     for sample in samples:
-        maps_db: Floats = data.read(sample, [heatmap_path(name)])[heatmap_path(name)]
+        maps_db: Floats = data.read(sample, [path])[path]
+        if maps_db.ndim == 2:  # points
+            grid = Grid.from_dict(data.attrs["grid"])
+            cells_m = _seen_by(radar, maps_db[np.isfinite(maps_db[:, 0]), :3])
+            count, _ = np.histogramdd(cells_m, grid.shape, (grid.depth_m, grid.across_m))
+            maps_db = 10 * np.log10(count[None] + 1e-4)
         step = math.ceil(max(maps_db.shape) / _SIDE_CELLS)
         image_db = maps_db[:, ::step, ::step].astype(np.float32).max(axis=0)
         yield heat_picture(image_db.T if _stands_upright(name, radar) else image_db)
@@ -91,13 +108,15 @@ def _captions(data: Dataset, labels: Record) -> Iterator[str]:
     for split, activity, flags in zip(
         labels["split"], labels["activity"], labels["flags"], strict=True
     ):
-        words = [data.attrs["split_names"][split]] * (len(data.attrs["takes"]) > 1)
+        words = [data.attrs["split_names"][split]] * (len(data.takes) > 1)
         words += [data.attrs["activity_names"][activity]] if activity >= 0 else []
         words += [str(flag.name).lower().replace("_", " ") for flag in Flag(int(flags))]
         yield ", ".join(words)
 
 
-def _plane(data: Dataset, record: Record, samples: Ints, origin_ns: int) -> dict[str, Any] | None:
+def _plane(
+    data: Dataset, record: StoredTake, samples: Ints, origin_ns: int
+) -> dict[str, Any] | None:
     """The first radar's time-Doppler plane under the clip. Dropped frames are grey."""
     radar, path = data.radars[0], radar_path(data.radars[0], "range_doppler")
     index = data.array(radar_path(radar, "frame_index"))[samples]
@@ -113,8 +132,8 @@ def _plane(data: Dataset, record: Record, samples: Ints, origin_ns: int) -> dict
     plane_db[there] = moving_plane_db(data.store.read(path, rows[found[there]]).astype(np.float32))
     time_s = (data.array(radar_path(radar, "row_time_ns"))[rows[[0, -1]]] - origin_ns) / 1e9
     rows_per_bin = math.ceil(128 / plane_db.shape[1])  # or else JPEG would blur the bins
-    half_s = record["radars"][radar]["frame_period_s"] / 2
-    low, step = record["radars"][radar]["cube_axes"]["doppler"]
+    half_s = record.radars[radar].frame_period_s / 2
+    low, step = record.rows[path].steps["doppler"]
     return {
         "picture": heat_picture(plane_db.T.repeat(rows_per_bin, axis=0)),
         "spans": [

@@ -16,11 +16,13 @@ from rfcapture import Study, Take, take_health
 from rfcapture.rig import RIG_FILE
 from rfcore.errors import InputError, RigError
 from rfcore.files import write_text
+from rfcore.joints import side_of
 from rfcore.progress import track
-from rfcore.skeleton import BONES, KEYPOINTS
+from rfcore.skeleton import BODY, Skeleton
 from rfdataset import Dataset, Grid, SplitRules
-from rfdataset.products.preprocessing import DECIBEL_REFERENCE
+from rfdataset.products.contents import Contents
 from rfdataset.reading.summary import describe, split_table
+from rfdataset.sources.study import default_products
 from rfdataset.sources.takes import take_samples
 from rfdataset.splits.plan import SplitPlan
 from rfdataset.writing.assembly import assembling
@@ -29,8 +31,6 @@ from rfrig.report import charts, findings, scrubber
 from rfrig.report.findings import Finding
 from rfrig.report.stills import stills
 from rfrig.web import pages
-
-Record = Mapping[str, Any]
 
 MAX_DETAILED = 200  # takes with charts of their own; those with findings come first
 
@@ -46,6 +46,7 @@ class _Page:
     calibrations: dict[str, dict[str, Any]] = field(default_factory=dict)  # by fingerprint
     whole: dict[str, Any] = field(default_factory=dict)  # the charts of all takes together
     card: dict[str, Any] | None = None
+    skeleton: Skeleton = BODY
 
     def add_streams(self, take: Take) -> None:
         health = take_health(take)
@@ -67,8 +68,8 @@ class _Page:
             "findings": findings.grouped(found),
         }
         facts: dict[str, Any] = {
-            "keypoints": KEYPOINTS,
-            "bones": BONES,
+            "sides": list(map(side_of, self.skeleton.keypoints)),
+            "bones": self.skeleton.bones,
             "takes": list(self.takes.items()),
         }
         facts |= {"calibrations": self.calibrations, "whole": self.whole}
@@ -117,7 +118,7 @@ def report_dataset(path: Path, output: Path | None = None, images: bool = False)
     home, name = data.path.resolve().parent, data.path.resolve().name
     study = Study(home) if (home / RIG_FILE).is_file() else None
     page = _Page(f"Dataset {name}", bool(summary["simulated_takes"]), study)
-    records, takes = {record["id"]: record for record in data.attrs["takes"]}, {}
+    records, takes = {record.id: record for record in data.takes}, {}
     if study and data.attrs["origin"] == "a study":
         catalog = study.catalog()
         takes = {take.id: take for take in catalog.takes}
@@ -144,32 +145,35 @@ def _as_dataset(study: Study, take: Take) -> Iterator[Dataset]:
     grid = Grid()
     with suppress(InputError):
         grid = Grid.from_dict(rfdataset.open(study.dataset_path).attrs["grid"])
+    contents = Contents.of(default_products([take]), grid, study.rig.label_skeleton)
     try:
-        samples = take_samples(study, take, grid)
+        samples = take_samples(study, take, contents)
     except InputError as error:
         raise InputError(f"{take.id}: {error}".replace(f"{take.id}: {take.id}", take.id)) from error
     with tempfile.TemporaryDirectory(prefix=".report-", dir=study.root) as folder:
         path, rules = Path(folder, "take.zarr"), SplitRules("100/0", "take", test_tags=())
         with assembling(path, "a take", Workers(1)) as assembly:
-            assembly.run([samples], grid, DECIBEL_REFERENCE, SplitPlan(), rules)
+            assembly.run([samples], contents, SplitPlan(), rules)
         yield rfdataset.open(path)
 
 
 def _labels(data: Dataset) -> str:
-    sources = sorted({record["labels"] for record in data.attrs["takes"] if record["labels"]})
-    modelled = any("calibration" in record for record in data.attrs["takes"])
+    sources = sorted({record.labels for record in data.takes if record.labels})
+    modelled = any(
+        r.calibration and not (r.labels or "").startswith("imported") for r in data.takes
+    )
     kind = "poses are model-labelled" if modelled else "poses"
     return f"{kind}: {', '.join(sources)}" if sources else "no poses"
 
 
 def _add_samples(page: _Page, data: Dataset, takes: Mapping[str, Take], images: bool) -> None:
-    records = data.attrs["takes"]
+    records, page.skeleton = data.takes, data.skeleton
     edges = np.searchsorted(data.array("take"), np.arange(len(records) + 1))
-    own = {record["id"]: slice(*edges[row : row + 2]) for row, record in enumerate(records)}
+    own = {record.id: slice(*edges[row : row + 2]) for row, record in enumerate(records)}
     for record in records:
-        error_m = charts.median(data.array("pose_error_m")[own[record["id"]]])
+        error_m = charts.median(data.array("pose_error_m")[own[record.id]])
         page.findings += findings.of_samples(record, error_m)
-    calibrations = _stored_calibrations(page.study, {r.get("calibration") for r in records})
+    calibrations = _stored_calibrations(page.study, {r.calibration for r in records})
     for stored in calibrations.values():
         page.add_calibration(stored)
 
@@ -177,19 +181,19 @@ def _add_samples(page: _Page, data: Dataset, takes: Mapping[str, Take], images: 
     levels = {finding.found.partition(": ")[0]: finding.level for finding in worst_last}
     clips = scrubber.clips(data, [take for take, level in levels.items() if level == "fix"])
     rank = {"fix": 0, "check": 1, None: 2}
-    ranked = sorted(records, key=lambda r: (r["id"] not in clips, rank[levels.get(r["id"])]))
+    ranked = sorted(records, key=lambda r: (r.id not in clips, rank[levels.get(r.id)]))
     logs, page.takes = page.takes, {}
     for record in ranked[:MAX_DETAILED]:
-        name = record["id"]
+        name = record.id
         shown = page.takes[name] = logs.get(name, {}) | {"level": levels.get(name)}
         shown |= charts.rig(data, record, data.array("pose")[own[name]])
-        shown |= {"calibration": record.get("calibration"), "clip": clips.get(name)}
-        calibration = calibrations.get(record.get("calibration"))
-        if images and calibration and name in clips and name in takes:
+        shown |= {"calibration": record.calibration, "clip": clips.get(name)}
+        calibration = calibrations.get(record.calibration or "")
+        if images and calibration and record.radar_from_world and name in clips and name in takes:
             sample = data.read((own[name].start + own[name].stop) // 2, ["pose", "time_ns"])
-            pose_m = charts.rigid(record["radar_from_world"]).inverse().apply(sample["pose"])
+            pose_m = record.radar_from_world.rigid.inverse().apply(sample["pose"])
             shown["stills"] = stills(
-                takes[name], int(sample["time_ns"]), calibration.cameras, pose_m
+                takes[name], int(sample["time_ns"]), calibration.cameras, pose_m, data.skeleton
             )
     summary = rfdataset.summarize(data.path)
     page.whole |= {key: summary[key] for key in ("samples", "dropped", "flagged")}

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import rfradar
-from rfcalib import Poses
 from rfcapture import Draft, Rig, Study, Take, new_take
 from rfcapture.drafts import check_scene
 from rfcore.arrays import Ints
@@ -18,22 +17,24 @@ from rfcore.disk import check_room
 from rfcore.errors import InputError, suggestion
 from rfcore.progress import track
 from rfcore.workers import in_threads
+from rfradar.points.clouds import POINTS_FILE
 from rfrig.sim.echo import Room
 from rfrig.sim.gait import GAITS
 from rfrig.sim.motion import Motion, load_clip
 from rfrig.sim.paths import to_and_fro
 from rfrig.sim.people import Body, Person, performer, seeded, walker
+from rfrig.sim.points import firmware_points
 from rfrig.sim.rendering import DEFAULT_SECONDS
 from rfrig.sim.script import Script, check_seconds, true_mountings
-from rfrig.sim.truth import Truth, truth_path
+from rfrig.sim.truth import Truth, exact_poses, truth_path
 from rfrig.sim.vectors import unit
+from rfsync import SAMPLE_PERIOD_NS
 
 MAX_TAKES = 10_000
 DROPPED_SHARE = 0.02  # of a cascade's frames
 _CORRIDOR_M = (1.2, 7.2)  # from the radar; a walker turns half a metre before each end
 _FIRST_ORIGIN_NS = 1_767_225_600 * 10**9  # a fixed date, so that the same plan gives the same takes
 _TAKE_SPACING_NS = 1000 * 10**9
-_LABEL_PERIOD_NS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,8 @@ def write_take(
     truth = Truth(origin_ns, motions, dict(zip(devices, times_ns, strict=True)))
     truth.save(truth_path(study, draft.take))
     if true_labels:
-        grid_ns = origin_ns + np.arange(0, round(script.seconds * 1e9), _LABEL_PERIOD_NS)
-        poses = Poses.exact(truth.poses_at(grid_ns), grid_ns, draft.take.fingerprint)
+        grid_ns = origin_ns + np.arange(0, round(script.seconds * 1e9), SAMPLE_PERIOD_NS)
+        poses = exact_poses(truth.poses_at(grid_ns), grid_ns, draft.take.fingerprint)
         poses.save(study.poses_dir / f"{draft.take.id}.npz")
     return draft.take
 
@@ -141,7 +142,13 @@ def _write_stream(draft: Draft, script: Script, name: str, origin_ns: int) -> In
         period_ns = round(1e9 * profile.frame_period_s)
         payload = "capture" if cascade else "adc_data.bin"
         stream = draft.stream(name, "radar", payload=payload, period_ns=period_ns)
-        if cascade:
+        if script.rig.radars[name].driver == "uart":
+            stream.describe(kind="points", payload=POINTS_FILE)
+            clouds = rfradar.Clouds.of(
+                firmware_points(profile, script.echoes(name, scene_ns / 1e9))
+            )
+            (stream.folder / POINTS_FILE).write_bytes(clouds.to_bytes())
+        elif cascade:
             number = number[seeded("drops", script.seed, name).random(len(number)) > DROPPED_SHARE]
             frames = script.echoes(name, scene_ns[number] / 1e9)
             rfradar.write_cascade(

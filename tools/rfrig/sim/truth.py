@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from rfcalib import Poses
 from rfcapture import Study, Take
 from rfcore.arrays import Floats, Ints
 from rfcore.files import check_version, replacing
@@ -59,3 +60,9 @@ def truth_path(study: Study, take: Take) -> Path:
 
 def load_truth(study: Study, take: Take) -> Truth:
     return Truth.load(truth_path(study, take))
+
+
+def exact_poses(position_m: Floats, time_ns: Ints, fingerprint: str = "") -> Poses:
+    """True poses [frame, person, keypoint, xyz] as labels."""
+    poses = Poses.of(position_m, time_ns, "simulator-truth")
+    return replace(poses, error_m=0 * np.abs(position_m[..., 0]), fingerprint=fingerprint)

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from rfcore.arrays import Floats, Image
+from rfradar.dsp.scales import SHOWN_DB
 
 THUMBNAIL_PX = 400
-SPAN_DB = 32
 _STEADY_DB = 4
 
 
@@ -24,9 +24,9 @@ def thumbnail(image: Image) -> Image:
 
 
 def heat_picture(values_db: Floats) -> str:
-    """The top `SPAN_DB` of [y, x], with y rising upwards. NaN is grey."""
+    """The top `SHOWN_DB` of [y, x], with y rising upwards. NaN is grey."""
     known = np.isfinite(values_db[::-1])
-    share = 1 + (values_db[::-1] - np.nanmax(values_db)) / SPAN_DB
+    share = 1 + (values_db[::-1] - np.nanmax(values_db)) / SHOWN_DB
     lit = known & (np.nanmax(values_db) > np.nanmin(values_db))  # a flat map has no echo
     levels = (255 * np.where(lit, share, 0).clip(0, 1)).astype(np.uint8)
     colours = cv2.applyColorMap(levels, cv2.COLORMAP_MAGMA)[..., ::-1]

@@ -37,6 +37,15 @@ class Detections:
             np.array(confidence, np.float32).reshape(-1, len(KEYPOINTS)),
         )
 
+    @classmethod
+    def given(cls, cameras: Iterable[tuple[Any, ...]]) -> Detections:
+        """From each camera's count of frames, and its detections' frame, pixels and confidence."""
+        rows: list[Row] = []
+        for camera, (frames, frame, pixels, confidence) in enumerate(cameras):
+            rows += [(camera, *row) for row in zip(frame, pixels, confidence, strict=True)]
+            rows += [(camera, empty, *NOBODY) for empty in np.setdiff1d(range(frames), frame)]
+        return cls.of(rows)
+
     def __len__(self) -> int:
         return len(self.camera)
 

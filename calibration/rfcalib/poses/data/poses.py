@@ -1,4 +1,4 @@
-"""The 3D poses of one take, and their file."""
+"""The 3D poses of one recording, labelled or predicted, and their file."""
 
 from __future__ import annotations
 
@@ -6,19 +6,18 @@ import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.files import check_version, plain, replacing
-from rfcore.skeleton import KEYPOINTS
+from rfcore.skeleton import BODY, Skeleton
 
 FORMAT_VERSION = 1
-SIMULATOR_TRUTH = "simulator-truth"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,38 +28,53 @@ class Poses:
     views: Ints  # [frame, person, keypoint]: cameras that agreed
     person_id: Ints  # [person]
     bystanders: Ints  # [frame]: people seen but not labelled
-    source: str  # the detector, such as "blazepose-full", or "simulator-truth"
+    source: str  # the detector, file or model, such as "blazepose-full"
     fingerprint: str = ""  # of the inputs and settings
     notes: tuple[str, ...] = ()  # what the user should know, such as a camera left out
     details: Mapping[str, Any] = field(default_factory=dict)  # settings and per-camera figures
+    skeleton: Skeleton = BODY
 
     def __post_init__(self) -> None:
-        shape = (len(self.time_ns), len(self.person_id), len(KEYPOINTS))
+        shape = (len(self.time_ns), len(self.person_id), len(self.skeleton))
         found = (self.position_m.shape, self.error_m.shape, self.views.shape, self.bystanders.shape)
         if found != ((*shape, 3), shape, shape, shape[:1]):
             raise ValueError(f"Arrays of shapes {found} are not poses of shape {shape}.")
 
     @classmethod
-    def exact(cls, position_m: Floats, time_ns: Ints, fingerprint: str = "") -> Poses:
-        """The simulator's true poses [frame, person, keypoint, xyz] as labels."""
+    def of(cls, position_m: Floats, time_ns: Ints, source: str, skeleton: Skeleton = BODY) -> Poses:
+        """Poses [frame, person, keypoint, xyz] that come from no camera and have no known error."""
         return cls(
             position_m=position_m,
             time_ns=time_ns,
-            error_m=0 * np.abs(position_m[..., 0]),
+            error_m=np.full(position_m.shape[:3], np.nan),
             views=np.zeros(position_m.shape[:3], np.uint8),
             person_id=np.arange(position_m.shape[1]),
             bystanders=np.zeros(len(time_ns), np.uint8),
-            source=SIMULATOR_TRUTH,
-            fingerprint=fingerprint,
+            source=source,
+            skeleton=skeleton,
         )
 
-    def save(self, path: Path) -> None:
+    def on(self, skeleton: Skeleton) -> Poses:
+        """With the keypoints of another skeleton, matched by name. Those it lacks are NaN."""
+        if skeleton == self.skeleton:
+            return self
+        names = self.skeleton.keypoints
+        return replace(
+            self,
+            position_m=skeleton.pick(self.position_m, names),
+            error_m=skeleton.pick(self.error_m, names, -1),
+            views=np.nan_to_num(skeleton.pick(1.0 * self.views, names, -1)).astype(np.uint8),
+            skeleton=skeleton,
+        )
+
+    def save(self, path: Path, **more: Any) -> None:
         write_npz(
             path,
+            **more,
             position_m=self.position_m.astype(np.float32),
             time_ns=self.time_ns.astype(np.int64),
             time_s=self.time_ns / 1e9,
-            keypoints=KEYPOINTS,
+            **self.skeleton.to_dict(),
             error_m=self.error_m.astype(np.float32),
             views=self.views.astype(np.uint8),
             person_id=self.person_id.astype(np.int32),
@@ -85,21 +99,16 @@ class Poses:
                 fingerprint=str(file["fingerprint"]),
                 notes=tuple(file["notes"].tolist()),
                 details=json.loads(str(file["details"])),
+                skeleton=_skeleton(file),
             )
 
 
-class Header(NamedTuple):
-    source: str
-    fingerprint: str
-    details: Mapping[str, Any]
-
-
-def read_header(path: Path) -> Header:
-    """What a poses file was made from, without reading its arrays."""
-    with read_npz(path) as file:
-        return Header(
-            str(file["source"]), str(file["fingerprint"]), json.loads(str(file["details"]))
-        )
+def _skeleton(file: Mapping[str, Any]) -> Skeleton:
+    names = tuple(file["keypoints"].tolist())
+    if names == BODY.keypoints:
+        return BODY
+    pairs = {key: file.get(key, np.zeros(0)).tolist() for key in ("bones", "mirror_pairs")}
+    return Skeleton.from_dict({"keypoints": names, **pairs})
 
 
 def write_npz(path: Path, **arrays: Any) -> None:

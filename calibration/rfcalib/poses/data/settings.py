@@ -9,7 +9,7 @@ METHOD = 1
 
 @dataclass(frozen=True)
 class PoseSettings:
-    detector: Literal["blazepose", "mediapipe"] = "blazepose"
+    detector: str = "blazepose"  # or "mediapipe", or a `Detector` as package.module:Class
     solver: Literal["robust", "anipose"] = "robust"
     people: int | None = None  # label at most so many; by default everyone in the capture area
     views: int = 6  # cameras per person and frame on which blazepose runs

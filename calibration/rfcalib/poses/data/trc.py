@@ -7,14 +7,13 @@ import numpy as np
 
 from rfcalib.poses.data.poses import Poses
 from rfcore.files import write_text
-from rfcore.skeleton import KEYPOINTS
 
-MARKERS = tuple(name.title().replace("_", "") for name in KEYPOINTS)
 _Y_UP = [1, 2, 0]
 
 
 def write_trc(poses: Poses, path: Path) -> list[Path]:
     """Write `path`; for several people `<stem>_P1.trc`, `<stem>_P2.trc` and so on instead."""
+    markers = [_marker(name) for name in poses.skeleton.keypoints]
     frames, people = poses.position_m.shape[:2]
     paths = [path.with_stem(f"{path.stem}_P{n + 1}") for n in range(people)]
     paths = [path] if people == 1 else paths
@@ -24,7 +23,7 @@ def write_trc(poses: Poses, path: Path) -> list[Path]:
         "DataRate": rate,
         "CameraRate": rate,
         "NumFrames": frames,
-        "NumMarkers": len(MARKERS),
+        "NumMarkers": len(markers),
         "Units": "m",
         "OrigDataRate": rate,
         "OrigDataStartFrame": 1,
@@ -36,11 +35,16 @@ def write_trc(poses: Poses, path: Path) -> list[Path]:
             ["PathFileType", 4, "(X/Y/Z)", re.sub(r"[^\w.]", "_", own.name)],
             [*settings],
             [*settings.values()],
-            ["Frame#", "Time", *(cell for name in MARKERS for cell in (name, "", ""))],
-            ["", "", *(f"{axis}{n + 1}" for n in range(len(MARKERS)) for axis in "XYZ")],
+            ["Frame#", "Time", *(cell for name in markers for cell in (name, "", ""))],
+            ["", "", *(f"{axis}{n + 1}" for n in range(len(markers)) for axis in "XYZ")],
         ]
         coordinates = poses.position_m[:, person][..., _Y_UP].reshape(frames, -1)
         cells = np.where(np.isnan(coordinates), "", np.char.mod("%.6f", coordinates))
         lines += [[n + 1, f"{time_s[n]:.6f}", *cells[n]] for n in range(frames)]
         write_text(own, "".join("\t".join(map(str, line)) + "\n" for line in lines))
     return paths
+
+
+def _marker(keypoint: str) -> str:
+    """`r_hip` is `RHip`."""
+    return "".join(word[:1].upper() + word[1:] for word in re.split(r"[\W_]+", keypoint))

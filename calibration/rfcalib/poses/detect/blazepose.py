@@ -10,10 +10,10 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from rfcalib.poses.data.layouts import BLAZEPOSE, to_keypoints
 from rfcalib.poses.detect.native_log import without_native_log
 from rfcalib.poses.detect.overlap import paint_out
 from rfcalib.poses.detect.weights import FINDER, LANDMARKER
+from rfcapture.importing.keypoints.layouts import BLAZEPOSE, to_keypoints
 from rfcore.arrays import Floats, Image
 
 FINDER_PX, CROP_PX, HEAT_PX = 224, 256, 64

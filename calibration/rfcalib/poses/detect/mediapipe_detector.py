@@ -11,9 +11,9 @@ from ai_edge_litert import schema_py_generated as schema
 
 from rfcalib.footage.ticks import Footage
 from rfcalib.poses.data.detections import NOBODY, Detections, Row
-from rfcalib.poses.data.layouts import BLAZEPOSE, to_keypoints
 from rfcalib.poses.detect.native_log import without_native_log
 from rfcalib.poses.detect.weights import FINDER, LANDMARKER
+from rfcapture.importing.keypoints.layouts import BLAZEPOSE, to_keypoints
 from rfcore.errors import RigError, import_extra
 from rfcore.progress import progress
 from rfcore.workers import in_threads

@@ -8,20 +8,21 @@ import serial
 from rfcore.errors import RigError
 
 _PROMPT = b"mmwDemo:/>"
-_STREAM_ADC = "lvdsStreamCfg -1 0 1 0"
+STREAM_ADC = "lvdsStreamCfg -1 0 1 0"  # TI's Visualizer exports its files with this switched off
+SEND_POINTS = "guiMonitor -1 1 0 0 0 0 0"  # with their SNR; plots would overload the port
 
 
-def setup_commands(cfg: str) -> list[str]:
-    """The lines of a .cfg file to send before a take, with raw streaming on and no end."""
+def setup_commands(cfg: str, output: str = STREAM_ADC) -> list[str]:
+    """The lines of a .cfg file to send before a take with no end. `output` replaces its own."""
     commands = ["sensorStop", "flushCfg"]
     for line in cfg.splitlines():
         words = line.partition("%")[0].partition("#")[0].split()
-        if not words or words[0] in ("sensorStop", "flushCfg", "sensorStart", "lvdsStreamCfg"):
+        if not words or words[0] in ("sensorStop", "flushCfg", "sensorStart", output.split()[0]):
             continue
         if words[0] == "frameCfg":
             words[4] = "0"  # a file's frame count would end the take early
         commands.append(" ".join(words))
-    return [*commands, _STREAM_ADC]  # TI's Visualizer exports its files with this switched off
+    return [*commands, output]
 
 
 def serial_ports() -> str:

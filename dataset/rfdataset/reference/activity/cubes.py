@@ -18,10 +18,10 @@ from rfcore.arrays import Bools, Ints
 from rfcore.disk import check_room
 from rfcore.errors import InputError
 from rfcore.progress import track
-from rfdataset.reading.dataset import PROJECTIONS, Dataset
+from rfdataset.reading.cubes import PROJECTIONS
+from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.activity.networks import AXES, Branch
 from rfdataset.reference.pose.selection import single_person
-from rfdataset.splits.plan import subjects_of
 from rfdataset.storage.layout import CUBE_FRAMES, radar_path
 
 STRIDE = 3  # samples from one cube to the next; nearer ones are all but the same
@@ -36,12 +36,13 @@ _LARGEST_KEPT = 1 << 19  # cells of a sample; a whole cube is read from the data
 def cube_layout(data: Dataset, model: str) -> dict[str, Any]:
     """The size and axes of the first radar's cubes, which a model is tied to."""
     if not data.has_cubes:
-        raise InputError(f"{model} needs cubes, and {data.path} has none: {data.attrs['no_cubes']}")
+        raise InputError(f"{model} needs cubes, and {data.path} has none: {data.lacks('cube')}")
     radar = data.radars[0]
     path = radar_path(radar, "range_doppler")
-    about = next(take for take in data.attrs["takes"] if path in take["rows"])["radars"][radar]
+    take = next(take for take in data.takes if path in take.rows)
+    steps = {axis: list(step) for axis, step in take.rows[path].steps.items()}
     bins = list(data.store.shape(path)[1:])
-    return {"bins": bins, **about["cube_axes"], "frame_period_s": about["frame_period_s"]}
+    return {"bins": bins, **steps, "frame_period_s": take.radars[radar].frame_period_s}
 
 
 def usable_cubes(
@@ -49,7 +50,7 @@ def usable_cubes(
 ) -> tuple[Dataset, dict[str, int]]:
     """Every third cube of one person at one activity, and counts of the unusable samples."""
     take, activity = data.read(fields=["take", "activity"]).values()
-    crowded = np.array([len(subjects_of(record)) > 1 for record in data.attrs["takes"]])
+    crowded = np.array([len(record.subjects) > 1 for record in data.takes])
     frames = data.read(fields=["trd_valid"])["trd_valid"].sum(axis=1)
     reasons = {
         "no activity": activity < 0,

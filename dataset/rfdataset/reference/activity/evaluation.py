@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+import rfdataset
 from rfcore.errors import InputError
 from rfcore.text import name_key
-from rfdataset.reading import dataset as reader
 from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.activity.cubes import Views, cube_layout, usable_cubes
 from rfdataset.reference.activity.folds import LEAKS, units, unseen
@@ -33,7 +33,9 @@ def activity_scores(trained: TrainedFolds, data: Dataset) -> dict[str, Any]:
             "Record with the same chirp profile, or run `rfdataset train-reference` on this one."
         )
     tests = [name for name in data.attrs["split_names"] if name not in (TRAIN, VALIDATION)]
-    sets = {CROSS_VALIDATED: cross_validated(data)} | {n: reader.open(data.path, n) for n in tests}
+    sets = {CROSS_VALIDATED: cross_validated(data)} | {
+        n: rfdataset.open(data.path, n) for n in tests
+    }
     return {
         "activities": config.activities,
         "folds": config.folds,
@@ -69,7 +71,7 @@ def _score(trained: TrainedFolds, data: Dataset) -> dict[str, Any]:
     confusion = np.zeros((len(known), len(known)), int)
     np.add.at(confusion, (true, votes.argmax(axis=1)), 1)
     return score | {
-        "simulated": any(data.attrs["takes"][row]["simulated"] for row in np.unique(take)),
+        "simulated": any(data.takes[row].simulated for row in np.unique(take)),
         "accuracy": float(confusion.trace() / len(data)),
         "fold_accuracy": by_fold,
         "commonest_share": float(confusion.sum(axis=1).max() / len(data)),

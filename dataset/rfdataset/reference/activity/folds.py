@@ -1,8 +1,7 @@
 """Cross-validation: which takes each fold trains on, validates on and never sees."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from rfcore.arrays import Bools, Ints
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 from rfdataset.reading.dataset import Dataset
-from rfdataset.splits.plan import subjects_of
+from rfdataset.storage.records import TakeRecord
 
 FOLDS = 4
 VALIDATION_EVERY = 10
@@ -34,28 +33,28 @@ class Fold:
     seen: list[str]  # the `marks` of both
 
 
-def unit_of(record: Mapping[str, Any], by: str) -> str:
+def unit_of(record: TakeRecord, by: str) -> str:
     """A take's person, recording or antenna; empty if that is not known."""
     if by == "antenna":
-        return "" if record.get("antenna") is None else f"rx{record['antenna'] + 1}"
-    return "+".join(subjects_of(dict(record))) if by == "person" else record["recording"]
+        return "" if record.antenna is None else f"rx{record.antenna + 1}"
+    return "+".join(record.subjects) if by == "person" else record.recording
 
 
 def units(data: Dataset, by: str) -> np.ndarray:
     """[sample] the `unit_of` its take."""
-    names = np.array([unit_of(record, by) for record in data.attrs["takes"]])
+    names = np.array([unit_of(record, by) for record in data.takes])
     return names[data.array("take")[data.rows]]
 
 
-def marks(record: Mapping[str, Any], by: str) -> set[str]:
+def marks(record: TakeRecord, by: str) -> set[str]:
     """What makes a take known to a fold. Its files do too, since a subject can be renamed."""
-    return {unit_of(record, by), "" if by == "antenna" else record.get("raw", "")} - {""}
+    return {unit_of(record, by), "" if by == "antenna" else record.raw or ""} - {""}
 
 
 def unseen(data: Dataset, by: str, seen: Sequence[str]) -> Bools:
     """[sample] whether a fold that has `seen` these marks may be scored on it."""
     known = set(seen)
-    takes = np.array([not marks(record, by) & known for record in data.attrs["takes"]])
+    takes = np.array([not marks(record, by) & known for record in data.takes])
     return takes[data.array("take")[data.rows]]
 
 
@@ -80,7 +79,7 @@ def make_folds(data: Dataset, by: str) -> list[Fold]:
                 f"Fold {number + 1} by {by} is left with fewer than two activities to train on. "
                 "Record each activity with more people and in more takes."
             )
-        seen = set().union(*(marks(data.attrs["takes"][row], by) for row in np.unique(take[used])))
+        seen = set().union(*(marks(data.takes[row], by) for row in np.unique(take[used])))
         folds.append(Fold(np.flatnonzero(train), np.flatnonzero(validation), sorted(seen)))
     return folds
 

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from rfdataset.reference.activity.efficientnet import EfficientNet
+from rfdataset.reference.engine.model import Model
 from rfdataset.reference.engine.phases import Batch, Phase
 
 EPOCHS = 600
@@ -49,15 +51,6 @@ _SMALL = {
     "spectrogram": Branch(0.25, 0.25, 5, (64, 64)),
     "cube": Branch(0.25, 0.25, 5, (32, 16, 32)),
 }
-ACTIVITY_MODELS = {
-    "3d-open": ("range_doppler", "time_doppler", "time_range"),
-    "efficientnet-spectrogram": ("spectrogram",),
-    "efficientnet-3d": ("cube",),
-}
-
-
-def branches(model: str, small: bool) -> dict[str, Branch]:
-    return {view: (_SMALL if small else _FULL)[view] for view in ACTIVITY_MODELS[model]}
 
 
 def _half(cells: Tensor, place: float) -> Tensor:
@@ -66,7 +59,16 @@ def _half(cells: Tensor, place: float) -> Tensor:
     return cells.narrow(1, round(place * length), length)
 
 
-class Classifier(nn.Module):
+class Classifier(Model):
+    reads, options = "cube", ("folds", "max_folds")
+    views: ClassVar[tuple[str, ...]]
+    # Seconds of a small model's step on one core of an AMD EPYC (Zen 5), at its largest input.
+    step_s: ClassVar[float]
+
+    @classmethod
+    def sized(cls, small: bool) -> dict[str, Branch]:
+        return {view: (_SMALL if small else _FULL)[view] for view in cls.views}
+
     def __init__(self, views: dict[str, Branch], classes: int, augmented: bool) -> None:
         super().__init__()
         self.augmented = augmented
@@ -113,6 +115,18 @@ class Classifier(nn.Module):
             budget_share=(1, 1),
             budget_epochs=(0, EPOCHS),
         )
+
+
+class Open3D(Classifier):
+    views, step_s = ("range_doppler", "time_doppler", "time_range"), 0.045
+
+
+class EfficientNetSpectrogram(Classifier):
+    views, step_s = ("spectrogram",), 0.028
+
+
+class EfficientNet3D(Classifier):
+    views, step_s = ("cube",), 0.08
 
 
 def _learning_rate(epoch: float) -> float:

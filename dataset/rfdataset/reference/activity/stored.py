@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +61,7 @@ class TrainedFolds:
 
     def save(self, run: Path) -> None:
         groups = {f"fold{n}": network.state_dict() for n, network in enumerate(self.networks, 1)}
-        facts = {"config": asdict(self.config), "seen": self.seen, "training": self.training}
+        facts = {"config": self.config.to_dict(), "seen": self.seen, "training": self.training}
         save_tensors(run / MODEL, groups, facts)
 
     @classmethod

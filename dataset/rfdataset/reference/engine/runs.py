@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -18,7 +18,6 @@ from rfcore.errors import InputError, RigError
 from rfcore.files import check_version, fingerprint, replacing, write_json
 from rfcore.text import read_json
 from rfdataset.reference.engine.schedule import Schedule
-from rfdataset.reference.pose.model import Shape
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"
@@ -40,22 +39,10 @@ class RunConfig:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(asdict(self))
+        return fingerprint(self.to_dict())
 
-
-@dataclass(frozen=True)
-class Config(RunConfig):
-    """Of a pose model."""
-
-    context: int
-    shape: Shape
-    radars: list[str]
-    grid: dict[str, Any]
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Config:
-        parts = {"shape": Shape(**stored["shape"]), "schedule": Schedule(**stored["schedule"])}
-        return cls(**{**stored, **parts})
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 @contextmanager
@@ -73,7 +60,7 @@ def claimed(run: Path, config: RunConfig) -> Iterator[None]:
         for left_by_a_kill in run.glob(".*.partial.*"):
             left_by_a_kill.unlink()
         identity = {"format_version": FORMAT_VERSION, "fingerprint": config.fingerprint}
-        write_json(run / CONFIG, identity | asdict(config))
+        write_json(run / CONFIG, identity | config.to_dict())
         yield
     finally:
         lock.release()
@@ -90,11 +77,11 @@ def _refuse_other_content(run: Path, config: RunConfig) -> None:
         raise InputError(f"{run} holds files and is no run. Choose a new or empty --output.")
 
 
-def newest_run(runs_dir: Path, among: Container[str] | None = None) -> Path:
-    """Of any model, or of one whose name is `among` these."""
+def newest_run(runs_dir: Path, poses_only: bool = False) -> Path:
+    """The finished run that was trained last."""
     models = sorted(runs_dir.glob(f"*/{MODEL}"), key=lambda model: model.stat().st_mtime_ns)
-    if among is not None:
-        models = [model for model in models if load_tensors(model)[1]["config"]["model"] in among]
+    if poses_only:
+        models = [model for model in models if "baseline" in load_tensors(model)[0]]
     if not models:
         raise InputError(
             f"{runs_dir} holds no finished run. Run `rfdataset train-reference` first."

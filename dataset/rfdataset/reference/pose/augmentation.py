@@ -28,6 +28,7 @@ class Move:
 
     matrix: Floats  # [sample, xy, xy]
     shift_m: Floats  # [sample, xy]
+    mirror: tuple[int, ...] = MIRROR  # the skeleton's
 
     def of_points(self, points_m: Floats) -> Floats:
         """Move [sample, point, xy]."""
@@ -36,7 +37,7 @@ class Move:
     def of_poses(self, pose_m: Floats) -> Floats:
         """Move [sample, keypoint, xyz]. A mirror image has left and right exchanged."""
         mirrored = np.linalg.det(self.matrix) < 0
-        moved_m = np.where(mirrored[:, None, None], pose_m[:, MIRROR], pose_m)
+        moved_m = np.where(mirrored[:, None, None], pose_m[:, self.mirror], pose_m)
         moved_m[..., :2] = self.of_points(moved_m[..., :2])
         return moved_m
 
@@ -46,20 +47,26 @@ class Mover:
     grid: Grid
     coarsening: int
     upright_m: Floats  # [take, radar after the first, xy]
+    mirror: tuple[int, ...] = MIRROR
 
     @classmethod
     def of(cls, data: Dataset, coarsening: int) -> Mover | None:
         """None unless the first radar is known to lie level and every other to stand upright."""
-        takes = [[take["radars"][name] for name in data.radars] for take in data.attrs["takes"]]
-        if any(radar.get("position_m") is None for radars in takes for radar in radars):
+        takes = [[take.radars[name] for name in data.radars] for take in data.takes]
+        if any(radar.position_m is None for radars in takes for radar in radars):
             return None
         axis, position_m = (
-            np.array([[radar[key] for radar in radars] for radars in takes])
+            np.array([[getattr(radar, key) for radar in radars] for radars in takes])
             for key in ("axis", "position_m")
         )
         if (axis[:, 0, 0] < _UPRIGHT).any() or (np.abs(axis[:, 1:, 2]) < _UPRIGHT).any():
             return None
-        return cls(Grid.from_dict(data.attrs["grid"]), coarsening, position_m[:, 1:, :2])
+        return cls(
+            Grid.from_dict(data.attrs["grid"]),
+            coarsening,
+            position_m[:, 1:, :2],
+            data.skeleton.mirror,
+        )
 
     def draw(self, pose_m: Floats, rng: np.random.Generator) -> Move:
         """A random mirroring, slide and turn for each pose [sample, keypoint, xyz]."""
@@ -74,7 +81,7 @@ class Mover:
         there_m = turned_m + shift_m
         stays = ((there_m < low_m + EDGE_M) | (there_m > high_m - EDGE_M)).any(axis=1)
         matrix[stays], shift_m[stays] = np.eye(2), 0
-        return Move(matrix, shift_m)
+        return Move(matrix, shift_m, self.mirror)
 
     def heatmaps(self, heatmaps: Tensor, pose_m: Floats, take: Ints, move: Move) -> Tensor:
         """[sample, radar, frame, depth, across] once the person at `pose_m` has made the move."""

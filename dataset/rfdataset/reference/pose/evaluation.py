@@ -1,92 +1,64 @@
-"""Scoring a run on a dataset's test sets."""
+"""Scoring a pose model on a dataset's test sets."""
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 
+import rfdataset
+from rfcalib.poses.data.poses import write_npz
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
-from rfcore.files import fingerprint, write_json
-from rfcore.progress import track
-from rfdataset.reading import dataset as reader
 from rfdataset.reading.dataset import Dataset
-from rfdataset.reference.activity.evaluation import activity_scores
-from rfdataset.reference.activity.networks import ACTIVITY_MODELS
-from rfdataset.reference.activity.stored import TrainedFolds
-from rfdataset.reference.engine.devices import choose_machine
-from rfdataset.reference.engine.runs import FORMAT_VERSION, Config, load_finished
+from rfdataset.reference.pose.config import Config
 from rfdataset.reference.pose.inputs import Inputs
-from rfdataset.reference.pose.metrics import peaks_m, pose_errors
+from rfdataset.reference.pose.metrics import pose_errors
 from rfdataset.reference.pose.pictures import draw_poses
-from rfdataset.reference.pose.selection import PoseSamples, single_person
-from rfdataset.reference.pose.stored import TrainedModel, load_model, predict
+from rfdataset.reference.pose.selection import single_person
+from rfdataset.reference.pose.stored import TrainedModel, predict
 from rfdataset.reference.pose.waveforms import check_waveforms, waveforms_of
 from rfdataset.storage.layout import TRAIN, VALIDATION, Grid
 
-_AT_ONCE = 16
+Predicted = list[tuple[Ints, Floats]]
+"""Rows of the whole dataset [sample], and their poses [sample, keypoint, xyz]."""
 
 
-def evaluate(
-    run: str | os.PathLike[str], dataset: str | os.PathLike[str], device: str | None = None
+def pose_scores(
+    trained: TrainedModel, data: Dataset, folder: Path, save: Path | None
 ) -> dict[str, Any]:
-    """The errors of a run's model and of its baseline on each test set, stored in the run too.
-
-    Results on another dataset than the one it was trained on go into a folder of their own.
-    """
-    groups, facts = load_finished(Path(run))
-    config, data = facts["config"], reader.open(dataset)
-    folder = Path(run)
-    if data.attrs["fingerprint"] != config["dataset_fingerprint"]:
-        folder /= f"on-{fingerprint(data.attrs['fingerprint'])[:8]}"
-    if config["model"] in ACTIVITY_MODELS:
-        scores = activity_scores(TrainedFolds.of(groups, facts, choose_machine(device)), data)
-    else:
-        trained = load_model(run, device)
-        _check_fits(trained.config, data)
-        tests = [name for name in data.attrs["split_names"] if name not in (TRAIN, VALIDATION)]
-        scores = {"splits": {n: _score(trained, reader.open(dataset, n), folder) for n in tests}}
-    metrics = {
-        "format_version": FORMAT_VERSION,
-        "model": config["model"],
-        "dataset_fingerprint": data.attrs["fingerprint"],
-        "training": facts["training"],
-        **scores,
-    }
-    write_json(folder / "metrics.json", metrics)
-    return {"run": Path(run), "folder": folder} | metrics
+    _check_fits(trained.config, data)
+    tests = [name for name in data.attrs["split_names"] if name not in (TRAIN, VALIDATION)]
+    predicted: Predicted = [(np.zeros(0, int), np.zeros((0, len(data.skeleton), 3), np.float32))]
+    scores = {n: _score(trained, rfdataset.open(data.path, n), folder, predicted) for n in tests}
+    if save:
+        rows, pose_m = map(np.concatenate, zip(*predicted, strict=True))
+        order = np.argsort(rows)
+        about = {"keypoints": data.skeleton.keypoints, "model": trained.config.model}
+        about["dataset_fingerprint"] = data.attrs["fingerprint"]
+        write_npz(save, sample=rows[order], pose_m=pose_m[order, None], **about)
+    return {"splits": scores}
 
 
-def heatmap_peaks_m(samples: PoseSamples, indices: Ints) -> Floats:
-    """[sample, xyz] under the peak of the first radar's heatmaps, at their stored resolution."""
-    data = samples.data
-    field, axes_m = data.heatmap_fields[0], Grid.from_dict(data.attrs["grid"]).axes_m
-    parts = np.split(indices, range(_AT_ONCE, len(indices), _AT_ONCE))
-    return np.concatenate(
-        [
-            peaks_m(data.read(part, [field])[field], *axes_m)
-            for part in track(parts, "Finding peaks", len(parts))
-        ]
-    )
-
-
-def require_heatmaps(data: Dataset, model: str) -> None:
-    if len(data.heatmap_fields) < len(data.radars):
+def require_product(data: Dataset, model: str, product: str) -> None:
+    if len(data.fields_of(product)) < len(data.radars):
         raise InputError(
-            f"{model} needs heatmaps and poses, and {data.path} has no heatmaps. "
-            "Build a dataset from takes, or import HIBER."
+            f"{model} needs poses and the product '{product}' of every radar, and {data.path} has "
+            f"no {product.removesuffix('s')}s: {data.lacks(product)}"
         )
 
 
 def _check_fits(config: Config, data: Dataset) -> None:
-    require_heatmaps(data, config.model)
+    require_product(data, config.model, config.feed.product)
     for what, needed, found in (
         ("the radars", ", ".join(config.radars), ", ".join(data.radars)),
         ("the grid", Grid.from_dict(config.grid), Grid.from_dict(data.attrs["grid"])),
+        (
+            "the keypoints",
+            *(", ".join(s.keypoints) for s in (config.shape.skeleton, data.skeleton)),
+        ),
     ):
         if found != needed:
             raise InputError(
@@ -95,7 +67,9 @@ def _check_fits(config: Config, data: Dataset) -> None:
             )
 
 
-def _score(trained: TrainedModel, data: Dataset, folder: Path) -> dict[str, Any]:
+def _score(
+    trained: TrainedModel, data: Dataset, folder: Path, predicted: Predicted
+) -> dict[str, Any]:
     samples, skipped = single_person(data)
     # A dataset that was split anew may offer for testing what this model has learnt from.
     if (seen := samples.near(trained.seen)).any():
@@ -105,15 +79,27 @@ def _score(trained: TrainedModel, data: Dataset, folder: Path) -> dict[str, Any]
         return score
     check_waveforms(trained.waveforms, waveforms_of(samples), f"the {data.split} split")
     config, every = trained.config, np.arange(len(samples))
-    inputs = Inputs(samples, config.shape.coarsening, config.context)
-    predicted_m = predict(trained.network, inputs, every)
-    simulated = any(data.attrs["takes"][take]["simulated"] for take in np.unique(samples.take))
-    picture = f"poses-{quote(str(data.split), safe='')}.png"
-    title = f"{config.model} on the {data.split} split{' (simulated)' if simulated else ''}"
-    draw_poses(predicted_m, samples.pose_m, samples.stretch, title, folder / picture)
+    inputs = Inputs(samples, config.feed, config.shape, trained.network.causal)
+    predicted_m, true_m, skeleton = (
+        predict(trained.network, inputs, every),
+        samples.pose_m,
+        data.skeleton,
+    )
+    predicted.append((samples.data.rows, predicted_m))
+    simulated = any(data.takes[take].simulated for take in np.unique(samples.take))
+    picture, leak = f"poses-{quote(str(data.split), safe='')}.png", data.leak(str(data.split))
+    marks = " (simulated)" * simulated + " (leaky)" * bool(leak)
+    title = f"{config.model} on the {data.split} split{marks}"
+    draw_poses(predicted_m, true_m, samples.stretch, skeleton, title, folder / picture)
+    baseline_m = trained.baseline(inputs.anchors_m(every))
+    if trained.constant_m is not None:
+        score["constant"] = pose_errors(trained.constant_m[None], true_m, skeleton)
+        baseline_m = np.where(np.isnan(baseline_m), trained.constant_m, baseline_m)
     return score | {
         "simulated": simulated,
-        "model": pose_errors(predicted_m, samples.pose_m),
-        "baseline": pose_errors(trained.baseline(heatmap_peaks_m(samples, every)), samples.pose_m),
+        "leak": leak,
+        "model": pose_errors(predicted_m, true_m, skeleton),
+        "baseline": pose_errors(baseline_m, true_m, skeleton),
+        "baseline_name": config.feed.baseline,
         "picture": picture,
     }

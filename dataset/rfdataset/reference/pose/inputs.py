@@ -1,38 +1,23 @@
-"""From stored heatmaps to a pose model's input."""
+"""From a product's stored rows to a pose model's inputs."""
 
 from __future__ import annotations
 
-import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
 
 from rfcore.arrays import Floats, Ints
 from rfcore.progress import track
-from rfdataset.reference.pose.selection import PoseSamples
+from rfdataset.reference.pose.feeds import Feed
+from rfdataset.reference.pose.model import Shape
+from rfdataset.reference.pose.selection import PoseSamples, context_offsets
 
-CELLS_AT_ONCE = 1 << 20  # small enough to stay in the processor's cache
-RANGE_DB = 80.0  # under a sample's peak; anything fainter counts as this
-
-
-def model_input(heatmap_db: Floats, coarsening: int) -> Tensor:
-    """One radar's [sample, lag, depth, across] as float16 magnitudes, each sample's peak being 1.
-
-    Being relative to the peak, the input depends neither on range nor on a radar's gain.
-    """
-    level_db = torch.from_numpy(heatmap_db).to(torch.float32, copy=True)
-    level_db -= level_db.amax(dim=(1, 2, 3), keepdim=True)
-    magnitude = level_db.clamp_(min=-RANGE_DB).mul_(math.log(10) / 20).exp_()
-    if coarsening > 1:
-        magnitude = avg_pool2d(magnitude, coarsening)
-        magnitude /= magnitude.amax(dim=(1, 2, 3), keepdim=True)
-    return magnitude.half()
+BYTES_AT_ONCE = 1 << 21  # small enough to stay in the processor's cache
 
 
 @dataclass
@@ -40,54 +25,73 @@ class Inputs:
     """The model inputs of some samples. Memory does not grow with their number."""
 
     samples: PoseSamples
-    coarsening: int
-    context: int  # consecutive samples per input
+    feed: Feed
+    shape: Shape
+    causal: bool = False
 
     def __post_init__(self) -> None:
         data = self.samples.data
-        self._fields = data.heatmap_fields
-        lags, rows, columns = data.store.shape(self._fields[0])[1:]
-        self._shape = (len(self._fields), lags, rows // self.coarsening, columns // self.coarsening)
-        self._at_once = max(1, CELLS_AT_ONCE // (lags * rows * columns))
+        self.offsets = context_offsets(self.shape.steps, self.causal)
+        self._fields = data.fields_of(self.feed.product)
+        self._at_once = max(1, BYTES_AT_ONCE // data.store.form(self._fields[0]).row_bytes)
         self._rows: Callable[[Ints], Tensor] = self._from_dataset
 
+    def neighbours(self, indices: Ints) -> Ints:
+        return self.samples.neighbours(indices, self.offsets)
+
     def __call__(self, indices: Ints) -> Tensor:
-        """float32 [sample, radar, frame, depth, across]; frames run through context and lag."""
-        neighbours = self.samples.neighbours(indices, self.context)
-        rows, places = np.unique(neighbours, return_inverse=True)
-        radars, lags, *cells = self._shape
+        """float32 [sample, radar, frame, *cells]; frames run through the context."""
+        rows, places = np.unique(self.neighbours(indices), return_inverse=True)
+        radars = len(self._fields)
         order = radars * places.reshape(len(indices), 1, -1) + np.arange(radars)[:, None]
-        heatmaps = self._rows(rows).float().flatten(0, 1)
-        heatmaps = heatmaps.index_select(0, torch.from_numpy(order).flatten())
-        return heatmaps.view(len(indices), radars, self.context * lags, *cells)
+        inputs = widened(self._rows(rows)).flatten(0, 1)
+        inputs = inputs.index_select(0, torch.from_numpy(order).flatten())
+        return inputs.view(len(indices), radars, self.shape.frames, *self.shape.cells)
+
+    def anchors_m(self, indices: Ints) -> Floats:
+        """[sample, xyz] by the first radar's rows as they are stored."""
+        field, data, parts = (
+            self._fields[0],
+            self.samples.data,
+            self._parts(indices, "Finding peaks"),
+        )
+        return np.concatenate([self.feed.anchors_m(data.read(p, [field])[field]) for p in parts])
 
     @property
     def size_bytes(self) -> int:
-        return 2 * math.prod(self._shape) * len(self.samples)
+        return self._from_dataset(np.arange(1)).nbytes * len(self.samples)
 
     def keep_in(self, scratch: IO[bytes]) -> None:
-        """Coarsen every sample once, into this file, because doing so costs as much as a step."""
-        firsts = range(0, len(self.samples), self._at_once)
-        for first in track(firsts, "Coarsening heatmaps", len(firsts)):
-            rows = np.arange(first, min(first + self._at_once, len(self.samples)))
+        """Prepare every sample once, into this file, because doing so costs as much as a step."""
+        for rows in self._parts(np.arange(len(self.samples)), "Preparing inputs"):
             scratch.write(self._from_dataset(rows).numpy().data)
-        lock = threading.Lock()
+        one, lock = self._from_dataset(np.arange(1)).numpy(), threading.Lock()
 
         def from_scratch(rows: Ints) -> Tensor:
-            found = np.empty((len(rows), *self._shape), np.float16)
+            found = np.empty((len(rows), *one.shape[1:]), one.dtype)
+            starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
             with lock:
-                for row, out in zip(rows.tolist(), found, strict=True):
-                    scratch.seek(row * out.nbytes)
+                for row, out in zip(
+                    rows[starts].tolist(), np.split(found, starts[1:]), strict=True
+                ):
+                    scratch.seek(row * one.nbytes)
                     scratch.readinto(out.data)  # type: ignore[attr-defined]
             return torch.from_numpy(found)
 
         self._rows = from_scratch
 
+    def _parts(self, rows: Ints, description: str | None = None) -> Iterator[Ints]:
+        parts = np.split(rows, range(self._at_once, len(rows), self._at_once))
+        return track(parts, description, len(parts)) if description else iter(parts)
+
     def _from_dataset(self, rows: Ints) -> Tensor:
-        found = torch.empty((len(rows), *self._shape), dtype=torch.float16)
-        for first in range(0, len(rows), self._at_once):
-            part = slice(first, first + self._at_once)
-            stored = self.samples.data.read(rows[part], self._fields)
-            for radar, heatmap_db in enumerate(stored.values()):
-                found[part, radar] = model_input(heatmap_db, self.coarsening)
-        return found
+        """[sample, radar, frame, *cells]"""
+        stored = (self.samples.data.read(part, self._fields).values() for part in self._parts(rows))
+        return torch.cat(
+            [torch.stack([self.feed.tensor(r, self.shape) for r in radars], 1) for radars in stored]
+        )
+
+
+def widened(inputs: Tensor) -> Tensor:
+    """A feed may keep its rows as float16."""
+    return inputs.float() if inputs.dtype == torch.float16 else inputs

@@ -7,12 +7,9 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from rfcore.arrays import Floats
-from rfcore.skeleton import KEYPOINTS
+from rfcore.joints import part_of, side_of
+from rfcore.skeleton import BODY, Skeleton
 
-GROUPS = {
-    group: [k for k, name in enumerate(KEYPOINTS) if group.startswith(name.rpartition("_")[2])]
-    for group in ("nose", "neck", "shoulders", "elbows", "wrists", "hips", "knees", "ankles")
-}
 BODY_BLUR_M = 0.15  # merges the glints of one body into one peak
 
 
@@ -26,24 +23,36 @@ def _mean(values: Floats) -> float | None:
     return float(known.mean(dtype=np.float64)) if known.size else None
 
 
-def _table(distance_m: Floats) -> dict[str, float | None]:
+def _groups(skeleton: Skeleton) -> dict[str, list[int]]:
+    """The keypoints of each part of the body, both sides together."""
+    groups: dict[str, list[int]] = {}
+    for index, name in enumerate(skeleton.keypoints):
+        plural = f"{part_of(name)}s".replace("foots", "feet")
+        groups.setdefault(plural if side_of(name) else part_of(name), []).append(index)
+    return groups
+
+
+def _table(distance_m: Floats, skeleton: Skeleton) -> dict[str, float | None]:
     """Means of [sample, keypoint] per group. Overall is the mean of the keypoints' means."""
     keypoints = np.array([_mean(column) for column in distance_m.T], dtype=float)
-    table = {group: _mean(keypoints[members]) for group, members in GROUPS.items()}
+    table = {group: _mean(keypoints[members]) for group, members in _groups(skeleton).items()}
     return table | {"overall": _mean(keypoints)}
 
 
-def pose_errors(predicted_m: Floats, true_m: Floats) -> dict[str, Any]:
+def pose_errors(predicted_m: Floats, true_m: Floats, skeleton: Skeleton = BODY) -> dict[str, Any]:
     """Errors of poses [sample, keypoint, xyz], over the keypoints whose label is not NaN.
 
     `absolute_m` is the paper's SLE, with no alignment. `centred_m` first takes each pose's mean
-    keypoint away, and `tracking_m` is the error of that mean. A group with no label is None.
+    keypoint away, and `tracking_m` is the error of that mean. `per_axis_m` is the mean absolute
+    error of a coordinate, as MARS reports it. A group with no label is None.
     """
     error_m = predicted_m - true_m
     shift_m = centre_m(error_m)
+    per_axis_m = {axis: _mean(np.abs(error_m[..., index])) for index, axis in enumerate("xyz")}
     return {
-        "absolute_m": _table(np.linalg.norm(error_m, axis=-1)),
-        "centred_m": _table(np.linalg.norm(error_m - shift_m[:, None], axis=-1)),
+        "absolute_m": _table(np.linalg.norm(error_m, axis=-1), skeleton),
+        "centred_m": _table(np.linalg.norm(error_m - shift_m[:, None], axis=-1), skeleton),
+        "per_axis_m": per_axis_m | {"overall": _mean(np.abs(error_m))},
         "tracking_m": {axis: _mean(np.abs(shift_m[:, index])) for index, axis in enumerate("xy")},
     }
 
@@ -61,7 +70,7 @@ def peaks_m(heatmap_db: Floats, depth_m: Floats, across_m: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class MeanPose:
-    """The baseline: the training samples' mean pose, placed at the heatmaps' peak."""
+    """The baseline: the training samples' mean pose, placed where the echo is."""
 
     from_peak_m: Floats  # [keypoint, xyz]
 
@@ -70,7 +79,7 @@ class MeanPose:
         body_m = mean_pose_m(pose_m)
         offset_m = centre_m(pose_m - body_m) - peak_m
         # The median, because some peaks are reflections far from the body.
-        return cls(body_m + np.median(offset_m, axis=0))
+        return cls(body_m + np.nanmedian(offset_m, axis=0))
 
     def __call__(self, peak_m: Floats) -> Floats:
         return peak_m[:, None] + self.from_peak_m

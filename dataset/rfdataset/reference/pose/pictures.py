@@ -1,49 +1,24 @@
-"""Pictures of a run: its curves, and predicted against true skeletons and trajectories."""
+"""Predicted against true skeletons and trajectories."""
 
-from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from rfcore.arrays import Floats, Ints
-from rfcore.files import replacing
-from rfcore.skeleton import BONES
+from rfcore.drawing import draw_skeleton
+from rfcore.skeleton import Skeleton
+from rfdataset.reference.engine.curves import save_figure
 from rfdataset.reference.pose.metrics import centre_m
 
-COLOURS = {"true": "#222222", "predicted": "#d95f02"}
+COLOURS = {"true": (34, 34, 34), "predicted": (217, 95, 2)}
 SKELETONS = 6
 TRAJECTORIES = 3
 
 
-def _save(figure: Figure, path: Path) -> None:
-    with replacing(path) as partial:
-        figure.savefig(partial, dpi=100)
-
-
-def draw_curves(curve: Sequence[dict[str, Any]], path: Path, unit: str = "cm") -> None:
-    """One column per phase: the training loss above the validation error."""
-    phases = {name: list(points) for name, points in groupby(curve, lambda point: point["phase"])}
-    figure = Figure(figsize=(1 + 3.3 * len(phases), 5), layout="constrained")
-    columns = figure.subplots(2, len(phases), squeeze=False, sharex="col").T
-    for (above, below), (name, points) in zip(columns, phases.items(), strict=True):
-        steps = [point["step"] for point in points]
-        above.plot(steps, [point["loss"] for point in points], ".-")
-        above.set(title=name, ylabel="training loss")
-        if "validation" in points[0]:
-            below.plot(steps, [100 * point["validation"] for point in points], ".-")
-            below.set(xlabel="step", ylabel=f"validation error ({unit})")
-        else:
-            below.remove()
-            above.set_xlabel("step")
-            above.tick_params(labelbottom=True)
-    _save(figure, path)
-
-
-def draw_poses(predicted_m: Floats, true_m: Floats, stretch: Ints, title: str, path: Path) -> None:
+def draw_poses(
+    predicted_m: Floats, true_m: Floats, stretch: Ints, skeleton: Skeleton, title: str, path: Path
+) -> None:
     """Evenly spaced skeletons from the front and the side, above the longest trajectories.
 
     Poses are [sample, keypoint, xyz] in time order; `stretch` [sample] numbers unbroken runs.
@@ -59,8 +34,7 @@ def draw_poses(predicted_m: Floats, true_m: Floats, stretch: Ints, title: str, p
         middle_m = centre_m(true_m[[sample]])[0]
         for axis, panel in enumerate(panels):
             for name, pose_m in poses.items():
-                bones = pose_m[sample][np.array(BONES)][..., [axis, 2]]
-                panel.add_collection(LineCollection(bones, color=COLOURS[name], linewidth=2))
+                draw_skeleton(panel, pose_m[sample][:, [axis, 2]], skeleton, COLOURS[name])
             panel.update_datalim(middle_m[[axis, 2]] + [[-0.7, -1], [0.7, 1]])
             panel.autoscale_view()
             panel.set(xlabel=f"{'xy'[axis]} (m)", aspect="equal")
@@ -76,8 +50,8 @@ def draw_poses(predicted_m: Floats, true_m: Floats, stretch: Ints, title: str, p
     ):
         for name, pose_m in poses.items():
             x_m, y_m, _ = centre_m(pose_m[stretch == number]).T
-            panel.plot(x_m, y_m, ".-", color=COLOURS[name], label=name, linewidth=1)
+            panel.plot(x_m, y_m, ".-", color=np.divide(COLOURS[name], 255), label=name, linewidth=1)
         panel.set(xlabel="x (m)", ylabel="y (m)", title="Trajectory from above")
         panel.set_aspect("equal", adjustable="datalim")
         panel.legend()
-    _save(figure, path)
+    save_figure(figure, path)

@@ -13,12 +13,11 @@ from rfcore.arrays import Bools, Floats, Ints
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 from rfdataset.reading.dataset import Dataset
-from rfdataset.splits.assignment import guard_ns
-from rfdataset.splits.plan import subjects_of
-from rfdataset.storage.layout import SAMPLE_PERIOD_NS, Flag
+from rfdataset.splits.blocks import guard_ns
+from rfdataset.storage.layout import Flag
+from rfsync import SAMPLE_PERIOD_NS
 
 VALIDATION_SHARE = 0.1
-LARGEST_VALIDATION_SHARE = 0.34  # rather than give up more, keep a finer unit whole
 _FAR = 1 << 20
 
 
@@ -51,13 +50,13 @@ class PoseSamples:
         """[sample] the number of its run of samples, which a gap of over a second ends."""
         return (np.diff(self._tick, prepend=0) * SAMPLE_PERIOD_NS > 1e9).cumsum()
 
-    def neighbours(self, indices: Ints, count: int) -> Ints:
-        """[sample, count] the samples at the times around each one.
+    def neighbours(self, indices: Ints, offsets: Ints) -> Ints:
+        """[sample, step] the samples that lie `offsets` [step] from each one in time.
 
-        Where there is none, the next one towards the middle stands in, so that no heatmap comes
-        from another take or split or from outside the window.
+        Where there is none, the next one towards it stands in, so that no row comes from another
+        take or split or from outside the window.
         """
-        return around(self._tick, indices, count)
+        return around(self._tick, indices, offsets)
 
     def spread(self, most: int) -> Ints:
         """At most this many indices, evenly spaced."""
@@ -65,11 +64,11 @@ class PoseSamples:
 
     def spans(self) -> list[list[Any]]:
         """The recording, first time and last time of each stretch."""
-        takes = self.data.attrs["takes"]
+        takes = self.data.takes
         firsts = np.flatnonzero(np.diff(self.stretch, prepend=-1))
         return [
             [
-                takes[self.take[first]]["recording"],
+                takes[self.take[first]].recording,
                 int(self.time_ns[first]),
                 int(self.time_ns[last]),
             ]
@@ -80,26 +79,30 @@ class PoseSamples:
         """[sample] whether it lies in one of the `spans`, or within a split's guard of one."""
         found = np.zeros(len(self), bool)
         rows: dict[str, list[int]] = {}
-        takes = self.data.attrs["takes"]
+        takes = self.data.takes
         for row, record in enumerate(takes):
-            rows.setdefault(record["recording"], []).append(row)
+            rows.setdefault(record.recording, []).append(row)
         for recording, first_ns, last_ns in spans:
             for row in rows.get(recording, ()):
                 # Pose models read no cubes, so the cubes' longer guard is not needed.
-                margin_ns = guard_ns(takes[row] | {"rows": {}})
+                margin_ns = guard_ns(takes[row], with_cubes=False)
                 own = slice(*np.searchsorted(self.take, np.array([row, row + 1], self.take.dtype)))
                 time_ns = self.time_ns[own]
                 found[own] |= (time_ns > first_ns - margin_ns) & (time_ns < last_ns + margin_ns)
         return found
 
 
-def around(tick: Ints, indices: Ints, count: int) -> Ints:
+def context_offsets(count: int, causal: bool) -> Ints:
+    """[step] of an input's samples from its own."""
+    return np.arange(count) - (count - 1 if causal else count // 2)
+
+
+def around(tick: Ints, indices: Ints, offsets: Ints) -> Ints:
     """`PoseSamples.neighbours`, for any samples with these rising places on the 10 Hz grid."""
-    steps = np.arange(count) - count // 2
-    wanted = tick[indices, None] + steps
+    wanted = tick[indices, None] + offsets
     later = np.searchsorted(tick, wanted)
     earlier = np.searchsorted(tick, wanted, side="right") - 1
-    return np.where(steps < 0, later, earlier)
+    return np.where(offsets < 0, later, earlier)
 
 
 def single_person(
@@ -128,14 +131,14 @@ def single_person(
     return PoseSamples(data, pose_m, error_m, labels["take"], labels["time_ns"])[usable], skipped
 
 
-def hold_out(samples: PoseSamples) -> tuple[PoseSamples, PoseSamples, str]:
+def hold_out(samples: PoseSamples, most: float = 0.34) -> tuple[PoseSamples, PoseSamples, str]:
     """Train and validation samples, and the unit that was kept whole between them.
 
-    That is the dataset's own unit, or a finer one if too few of those are in the training split.
+    That is the dataset's own unit, or a finer one if that would take over `most` of the samples.
     """
     unit = samples.data.attrs["split_unit"]
     for whole in dict.fromkeys((unit, "take")) if unit != "block" else ():
-        if parts := _hold_out_units(samples, whole):
+        if parts := _hold_out_units(samples, whole, most):
             return samples[parts[0]], samples[parts[1]], whole
     last = np.zeros(len(samples), bool)
     counts = np.bincount(samples.take)
@@ -151,11 +154,11 @@ def hold_out(samples: PoseSamples) -> tuple[PoseSamples, PoseSamples, str]:
     return train, validation, "block"
 
 
-def _hold_out_units(samples: PoseSamples, unit: str) -> tuple[Bools, Bools] | None:
+def _hold_out_units(samples: PoseSamples, unit: str, most: float) -> tuple[Bools, Bools] | None:
     key = "scene" if unit == "scene" else "recording"
     names = [
-        set(subjects_of(record) if unit == "subject" else [record[key]])
-        for record in samples.data.attrs["takes"]
+        set(record.subjects if unit == "subject" else [getattr(record, key)])
+        for record in samples.data.takes
     ]
     sizes: Counter[str] = Counter()
     for row, count in enumerate(np.bincount(samples.take)):
@@ -164,7 +167,7 @@ def _hold_out_units(samples: PoseSamples, unit: str) -> tuple[Bools, Bools] | No
     share = 0.0
     for name in sorted(+sizes, key=fingerprint):  # shuffled, yet the same for every seed and model
         more = share + sizes[name] / len(samples)
-        if share < VALIDATION_SHARE and more <= LARGEST_VALIDATION_SHARE:
+        if share < VALIDATION_SHARE and more <= most:
             chosen, share = chosen | {name}, more
     # A take that a chosen and an unchosen person share is in neither part.
     train = np.array([not own & chosen for own in names])[samples.take]

@@ -50,10 +50,12 @@ Waveforms = Mapping[str, Sequence[Waveform]]
 
 
 def waveforms_of(samples: PoseSamples) -> dict[str, list[Waveform]]:
-    attrs, found = samples.data.attrs, {}
+    attrs, takes, found = samples.data.attrs, samples.data.takes, {}
     for radar in samples.data.radars:
-        names = {attrs["takes"][t]["radars"][radar].get("profile") for t in np.unique(samples.take)}
-        profiles = [rfradar.Profile.from_dict(attrs["profiles"][n]) for n in sorted(names - {None})]
+        names = {takes[t].radars[radar].profile for t in np.unique(samples.take)}
+        profiles = [
+            rfradar.Profile.from_dict(attrs["profiles"][n]) for n in sorted(filter(None, names))
+        ]
         found[radar] = list(dict.fromkeys(map(Waveform.of, profiles)))
     return found
 

@@ -1,4 +1,4 @@
-"""What a prediction reads: a study's take, or raw radar files."""
+"""What a prediction reads: a study's take, or radar files."""
 
 from __future__ import annotations
 
@@ -7,20 +7,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import rfcalib
 import rfcapture
 import rfradar
+import rfsync
+from rfcapture.importing.points import find_points, holds_points
 from rfcapture.manifest import MANIFEST_FILE
 from rfcore.errors import InputError
-from rfdataset.products.preprocessing import RadarFrames, is_mirrored
-from rfdataset.sources.takes import radar_frames
-
-
-@dataclass(frozen=True)
-class Radar:
-    capture: rfradar.Capture
-    frames: RadarFrames
-    mirrored: bool
+from rfcore.rigid import is_upright
+from rfdataset.products.pairing import RadarFrames
+from rfdataset.products.product import Radar
+from rfdataset.sources.radars import take_radar
 
 
 @dataclass(frozen=True)
@@ -29,28 +28,22 @@ class Recording:
     radars: dict[str, Radar]
     notes: Sequence[str] = ()
     named: bool = True  # whether the radars are known by name, or by order alone
+    upside_down: Sequence[str] = ()  # of the radars that are not placed
 
     @classmethod
     def of_take(cls, study: rfcapture.Study, take: rfcapture.Take) -> Recording:
         """With the clock offsets and the mounting that a build would use, where they are known."""
         try:
             placement = rfcalib.ensure_placement(study, take)
-            placed, notes = placement.radars, list(placement.notes)
-            axes = {n: placement.radar_from_world.rotation @ r.axis for n, r in placed.items()}
+            notes = list(placement.notes)
         except InputError as error:
-            placed, notes = {}, [f"The radars are taken to be mounted as in rig.toml. {error}"]
-            # Without a placement, a level array's own direction is the radar frame's x.
-            taped: dict[str, Any] = {n: radar.axis for n, radar in take.rig.radars.items()}
-            axes = {n: axis for n, axis in taped.items() if axis and abs(axis[2]) > 0.7}
-        radars = {
-            name: Radar(
-                stream.open(),
-                radar_frames(take, name, stream.valid, placed.get(name)),
-                is_mirrored(axes.get(name)),
-            )
-            for name, stream in take.radars.items()
-        }
-        return cls(take.id, radars, notes)
+            placement = None
+            notes = [f"The radars are taken to be mounted as in training. {error}"]
+        radars = {n: take_radar(take, n, placement, s.valid) for n, s in take.radars.items()}
+        # Without a placement, a level array's own direction is the radar frame's x.
+        axes = {name: radar.axis for name, radar in take.rig.radars.items() if radar.axis}
+        down = [name for name, axis in axes.items() if is_upright(axis) and axis[2] < 0]
+        return cls(take.id, radars, notes, upside_down=down)
 
     @classmethod
     def of_files(
@@ -59,9 +52,13 @@ class Recording:
         configs: Sequence[Path] = (),
         calibrations: Sequence[Path] = (),
         upside_down: Sequence[int] = (),
+        fps: float | None = None,
         **reading: Any,
     ) -> Recording:
-        """One capture per radar, all started at once. `upside_down` counts them from 1."""
+        """One capture or file of points per radar, all started at once.
+
+        `upside_down` counts them from 1. `fps` is the rate of points that have no times.
+        """
         for option, given in (("--config", configs), ("--calibration", calibrations)):
             if given and len(given) != len(paths):
                 raise InputError(
@@ -71,32 +68,64 @@ class Recording:
         for number in set(upside_down) - set(range(1, len(paths) + 1)):
             raise InputError(f"--upside-down is {number}; it must be from 1 to {len(paths)}.")
         radars, notes, none = {}, [], [None] * len(paths)
-        for number, files in enumerate(
-            zip(paths, configs or none, calibrations or none, strict=True), 1
-        ):
-            capture = rfradar.open_capture(*files, **reading)
-            radars[str(number)] = Radar(capture, RadarFrames.of(capture), number in upside_down)
-            notes += [f"{files[0]}: {note}" for note in capture.notes]
+        each = zip(paths, configs or none, calibrations or none, strict=True)
+        for number, (path, config, calibration) in enumerate(each, 1):
+            if path.is_file() and holds_points(path):
+                radar, own_notes = _of_points(str(number), path, fps, config)
+            else:
+                capture = rfradar.open_capture(path, config, calibration, **reading)
+                radar = Radar(
+                    str(number), _Opened(capture), capture.profile, RadarFrames.of(capture)
+                )
+                own_notes = capture.notes
+            radars[radar.name] = radar
+            notes += [f"{path}: {note}" for note in own_notes]
         if len(paths) > 1:
             notes.append("Raw files share no clock, so their first frames count as simultaneous.")
-        return cls(", ".join(path.name for path in paths), radars, notes, named=False)
+        name = ", ".join(path.name for path in paths)
+        return cls(name, radars, notes, False, [str(number) for number in upside_down])
 
-    def for_radars(self, names: Sequence[str]) -> Recording:
-        """With a model's radars, in its order."""
+    def for_model(self, names: Sequence[str], mountings: Sequence[Any]) -> list[Radar]:
+        """A model's radars in its order. One that is not placed gets its mounting in training."""
         needed = f"The model was trained on the radars {', '.join(names)}"
-        if not self.named:
-            if len(self.radars) != len(names):
-                raise InputError(
-                    f"{needed}, and {len(self.radars)} capture(s) were given. "
-                    "Give one for each, in that order."
-                )
-            return replace(self, radars=dict(zip(names, self.radars.values(), strict=True)))
-        if not set(names) <= set(self.radars):
+        if not self.named and len(self.radars) != len(names):
+            raise InputError(
+                f"{needed}, and {len(self.radars)} capture(s) were given. "
+                "Give one for each, in that order."
+            )
+        if self.named and not set(names) <= set(self.radars):
             raise InputError(
                 f"{needed}, and {self.name} has {', '.join(self.radars) or 'none'}. "
                 "Name another --run, or run `rfdataset train-reference` on this rig's dataset."
             )
-        return replace(self, radars={name: self.radars[name] for name in names})
+        radars = []
+        own = (self.radars[name] for name in (names if self.named else self.radars))
+        for radar, name, (position_m, axis) in zip(own, names, mountings, strict=True):
+            sign = -1 if radar.name in self.upside_down else 1
+            placed = rfcalib.RadarPlacement(np.array(position_m), sign * np.array(axis))
+            mounting = radar.radar_from_array or placed.world_from_array(np.array([1e-6, 1, 0]))
+            radars.append(replace(radar, name=name, radar_from_array=mounting))
+        return radars
+
+
+@dataclass(frozen=True)
+class _Opened:
+    content: Any
+
+    def __call__(self) -> Any:
+        return self.content
+
+
+def _of_points(
+    name: str, path: Path, fps: float | None, config: Path | None
+) -> tuple[Radar, list[str]]:
+    found, clouds = find_points(name, path, fps, config)
+    if (time_ns := found.own_ns) is None:
+        raise InputError(f"{path} does not store its frame times. Give its rate with --fps.")
+    period_ns = rfsync.median_period_ns(time_ns)
+    number = rfsync.number_frames(time_ns, period_ns)
+    frames = RadarFrames(time_ns, number, np.ones(len(clouds), bool), period_ns, differenced=False)
+    return Radar(name, _Opened(clouds), None, frames), found.notes
 
 
 def open_recording(sources: Sequence[str], study_dir: Path | None, **raw: Any) -> Recording:
@@ -104,7 +133,7 @@ def open_recording(sources: Sequence[str], study_dir: Path | None, **raw: Any) -
     paths = [Path(source) for source in sources]
     if len(paths) == 1 and (folder := paths[0].resolve()).joinpath(MANIFEST_FILE).is_file():
         name, study_dir = f"{folder.parent.name}/{folder.name}", folder.parents[2]
-    elif len(paths) == 1 and not paths[0].exists() and paths[0].suffix != ".bin":
+    elif len(paths) == 1 and not paths[0].exists() and not paths[0].suffix:
         name = sources[0]
     else:
         return Recording.of_files(paths, **raw)
@@ -113,6 +142,6 @@ def open_recording(sources: Sequence[str], study_dir: Path | None, **raw: Any) -
     if any(raw.values()):
         raise InputError(
             f"{take.id} is a take, which knows its own radars. "
-            "Leave out --config, --calibration, --upside-down and --board."
+            "Leave out --config, --calibration, --upside-down, --fps and --board."
         )
     return Recording.of_take(study, take)

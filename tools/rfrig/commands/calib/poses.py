@@ -24,13 +24,13 @@ from rfrig.commands.common import (
 @click.option(
     "--layout",
     metavar="NAME",
-    help="The keypoint order of OpenPose JSON: coco17, coco18, body25, body25b, halpe26 or "
-    "blazepose. Default: recognised from the files.",
+    help="The order in keypoint files: coco17, coco18, coco133, body25, body25b, halpe26, "
+    "halpe136 or blazepose. Default: recognised from the files.",
 )
 @click.option(
     "--fps",
     type=float,
-    help="The frame rate of numbered images or JSON files. Default: 30.",
+    help="The frame rate of numbered images or keypoint files. Default: 30.",
 )
 @click.option(
     "--people",
@@ -43,7 +43,9 @@ from rfrig.commands.common import (
     help="The cameras per person and frame on which blazepose runs. Default: 6.",
 )
 @click.option(
-    "--detector", type=click.Choice(["blazepose", "mediapipe"]), help="Default: blazepose."
+    "--detector",
+    metavar="NAME",
+    help="blazepose (the default), mediapipe, or your own as package.module:Class.",
 )
 @click.option("--solver", type=click.Choice(["robust", "anipose"]), help="Default: robust.")
 @click.option(
@@ -79,8 +81,8 @@ def command(
     """Turn video into 3D poses of 14 keypoints.
 
     In a study it labels every take whose poses are missing or stale; a take keeps the options it
-    was last labelled with. FOLDER instead holds one video, or one folder of images or OpenPose
-    JSON, per camera, named after the camera.
+    was last labelled with. FOLDER instead holds one video, one folder of images, or the
+    keypoints of OpenPose, MMPose, AlphaPose or DeepLabCut per camera, named after the camera.
     """
     import rfcalib
 

@@ -105,7 +105,10 @@ def _echo_study(report: dict[str, Any], as_json: bool) -> None:
         click.echo()
         echo_table(
             ["take", "radar", "placed by", "time offset", "echo on labels"],
-            ([id_, name, r["placed_by"] or "tape", *_checks(r)] for id_, name, r in rows),
+            (
+                [id_, name, r["placed_by"] or r["source"].replace("taped", "tape"), *_checks(r)]
+                for id_, name, r in rows
+            ),
         )
         notes = [f"{id_}: {note}" for id_, take in takes.items() for note in take["notes"]]
         for note in [*notes, *report["notes"]]:

@@ -8,10 +8,11 @@ import click
 @click.option("--simulated", is_flag=True, help="A rig that needs no hardware.")
 @click.option(
     "--preset",
-    type=click.Choice(["cascade", "single-chip"], case_sensitive=False),
+    type=click.Choice(["cascade", "single-chip", "point-cloud"], case_sensitive=False),
     default="cascade",
     show_default=True,
-    help="Two cascade radars and 13 cameras, or one IWR6843 with a DCA1000 and three webcams.",
+    help="Two cascade radars and 13 cameras; or three webcams and one IWR6843, with a DCA1000 "
+    "(single-chip) or on USB alone (point-cloud).",
 )
 @click.option("--cameras", type=int, help="Another number of cameras.")
 @click.option(
@@ -48,3 +49,4 @@ def command(
         click.echo("Next: rfcapture record --scene lab1 --board")
     else:
         click.echo("Next: fill in its empty hosts and devices, then run: rfcapture check")
+        click.echo("For files that you already have, go straight to: rfcapture import")

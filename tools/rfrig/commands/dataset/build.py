@@ -20,6 +20,12 @@ def _span(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.command("build")
 @writing_options
 @click.option(
+    "--products",
+    metavar="NAMES",
+    help="Any of heatmap, cube, points and package.module:Class, with commas. Default: as before, "
+    "or heatmap,cube of raw frames and points of a radar that gives only those.",
+)
+@click.option(
     "--depth", callback=_span, metavar="FROM:TO", help="Metres. Default: as before, or 0:8."
 )
 @click.option(
@@ -40,7 +46,7 @@ def _span(context: click.Context, option: click.Parameter, text: str | None) -> 
 @study_option
 @json_option
 def command(**options: Any) -> None:
-    """Build or update the dataset: heatmaps, cubes and poses, aligned and split.
+    """Build or update the dataset: radar products and poses, aligned and split.
 
     Calibrates, finds poses and places the radars first where that is missing or stale. Only what
     has changed is computed, an interrupted build resumes, and the previous dataset stays whole
@@ -50,6 +56,7 @@ def command(**options: Any) -> None:
 
     report = rfdataset.build(
         options["study_dir"],
+        products=[name.strip() for name in (options["products"] or "").split(",") if name.strip()],
         depth_m=options["depth"],
         across_m=options["across"],
         cell_m=options["cell"],

@@ -3,7 +3,14 @@ from typing import Any
 
 import click
 
-from rfrig.commands.common import EXISTING_FOLDER, echo_json, echo_table, json_option, study_option
+from rfrig.commands.common import (
+    EXISTING_FOLDER,
+    OUTPUT_FILE,
+    echo_json,
+    echo_table,
+    json_option,
+    study_option,
+)
 from rfrig.commands.datasets import dataset_argument
 
 device_option = click.option(
@@ -25,12 +32,13 @@ def dataset_and_runs(study_dir: Path | None, dataset: Path | None) -> tuple[Path
 
 def echo_scores(report: dict[str, Any]) -> None:
     from rfdataset.reference.activity import evaluation as activities
-    from rfdataset.reference.engine import reporting
+    from rfdataset.reference.engine.reporting import heading
+    from rfdataset.reference.pose import reporting
 
     if "activities" in report:
         click.echo(f"\n{activities.describe_folds(report['folds'], report['folds_by'])}")
     for split, score in report["splits"].items():
-        click.echo(f"\n{reporting.heading(split, score)}")
+        click.echo(f"\n{heading(split, score)}")
         if "confusion" in score:
             header, *rows = activities.confusion_table(report, score)
             echo_table(header, rows)
@@ -47,28 +55,30 @@ def echo_scores(report: dict[str, Any]) -> None:
 @click.command("evaluate")
 @dataset_argument
 @click.option("--run", type=EXISTING_FOLDER, help="A folder in runs/. Default: the newest.")
+@click.option("--save", type=OUTPUT_FILE, help="Write the predicted poses to this .npz file.")
 @device_option
 @study_option
 @json_option
 def command(
     run: Path | None,
     dataset: Path | None,
+    save: Path | None,
     device: str | None,
     study_dir: Path | None,
     as_json: bool,
 ) -> None:
     """Score a trained model on the test split and on each extra test set.
 
-    Prints the absolute and the centred error per keypoint and the tracking error, each beside
-    those of the mean pose placed at the heatmaps' peak, and draws predicted against true poses.
+    Prints the absolute and the centred error per keypoint, the error per axis and the tracking
+    error, each beside those of the mean pose, and draws predicted against true poses.
     For an activity model it prints accuracy and a confusion matrix, of the folds too.
     DATASET is by default the study's.
     """
     from rfcore.errors import import_extra
 
     dataset, runs_dir = dataset_and_runs(study_dir, dataset)
-    import_extra("rfdataset.reference.pose.evaluation", "train")
+    import_extra("rfdataset.reference.evaluation", "train")
     from rfdataset.reference import evaluate, newest_run
 
-    report = evaluate(run or newest_run(runs_dir), dataset, device)
+    report = evaluate(run or newest_run(runs_dir), dataset, device, save)
     (echo_json if as_json else echo_scores)(report)

@@ -16,11 +16,9 @@ from rfrig.commands.raw_radar import Span, capture_options, echo_outputs
     type=click.Path(exists=True, path_type=Path),
     help="Subtract this capture of the empty room, which keeps a person who lies still.",
 )
-@click.option("--depth", "depth_m", type=Span(), default="0:8", show_default=True, help="Metres.")
-@click.option(
-    "--across", "across_m", type=Span(), default="-5:5", show_default=True, help="Metres."
-)
-@click.option("--cell", "cell_m", type=float, default=0.05, show_default=True, help="Metres.")
+@click.option("--depth", "depth_m", type=Span(), help="Metres. Default: 0:8.")
+@click.option("--across", "across_m", type=Span(), help="Metres. Default: -5:5.")
+@click.option("--cell", "cell_m", type=float, help="Metres. Default: 0.05.")
 @click.option("--loops", default=1, show_default=True, help="Average this many loops in power.")
 @click.option("--complex", "complex_values", is_flag=True, help="Store phase as well as magnitude.")
 def command(
@@ -50,7 +48,8 @@ def command(
     room = None
     if background:
         room = rfradar.open_capture(background, capture.profile, calibration, **reading)
-    report = rfradar.export_heatmaps(capture, background=room, **settings)
+    given = {name: value for name, value in settings.items() if value is not None}
+    report = rfradar.export_heatmaps(capture, background=room, **given)
     if as_json:
         echo_json(report)
         return

@@ -8,13 +8,13 @@ from rfrig.commands.datasets import echo_report, writing_arguments, writing_opti
 
 
 @click.command("import")
-@click.argument("layout", type=click.Choice(["hiber", "walking"], case_sensitive=False))
+@click.argument("layout", type=click.Choice(["hiber", "mars", "walking"], case_sensitive=False))
 @click.argument("folder", type=EXISTING_FOLDER)
 @click.option(
     "-o",
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Default: hiber.zarr or walking.zarr.",
+    help="Default: the layout's name, as in mars.zarr.",
 )
 @click.option("--subjects", type=EXISTING_FILE, help="walking: a CSV file of take and subject.")
 @click.option("--per-antenna", is_flag=True, help="walking: a take per receiver, as in 3D-OPEN.")
@@ -28,21 +28,19 @@ def command(
     per_antenna: bool,
     **options: Any,
 ) -> None:
-    """Make a dataset of HIBER or of the mmWave walking dataset.
+    """Make a dataset of HIBER, MARS or the mmWave walking dataset.
 
-    FOLDER holds HIBER's WALK, MULTI and so on, or the walking dataset's classes. Both readers
-    follow the documented layouts and have met no released file. Walking files are read by one
-    worker unless you ask for more, as each takes about 5 GB of memory.
+    FOLDER holds HIBER's WALK, MULTI and so on, the MARS download, or the walking dataset's classes.
+    For MARS, `--split published` gives its paper's split, which has every person on both sides.
+    The other two readers follow the documented layouts and have met no released file. Walking files
+    are read by one worker unless you ask for more, as each takes about 5 GB of memory.
     """
-    if layout == "hiber" and (subjects or per_antenna):
+    if layout != "walking" and (subjects or per_antenna):
         raise click.UsageError("--subjects and --per-antenna are for the walking dataset.")
     import rfdataset
 
     output, arguments = output or Path(f"{layout}.zarr"), writing_arguments(options)
-    if layout == "hiber":
-        report = rfdataset.import_hiber(folder, output, **arguments)
-    else:
-        report = rfdataset.import_walking(
-            folder, output, subjects=subjects, per_antenna=per_antenna, **arguments
-        )
+    if layout == "walking":
+        arguments |= {"subjects": subjects, "per_antenna": per_antenna}
+    report = getattr(rfdataset, f"import_{layout}")(folder, output, **arguments)
     echo_report(report, options["as_json"])

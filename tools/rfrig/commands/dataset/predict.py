@@ -29,7 +29,7 @@ from rfrig.commands.raw_radar import echo_outputs
     multiple=True,
     default=["predicted.npz", "predicted.mp4"],
     show_default=True,
-    help="Poses (.npz) or a video (.mp4). Repeat it for both.",
+    help="Poses (.npz or .trc) or a video (.mp4). Repeat it for several.",
 )
 @click.option(
     "--config",
@@ -53,6 +53,7 @@ from rfrig.commands.raw_radar import echo_outputs
     help="The Nth capture's array runs right to left, or downwards.",
 )
 @click.option("--board", help="A single chip's board, such as iwr6843ods.")
+@click.option("--fps", type=click.FloatRange(0.1, 1000), help="The rate of points without times.")
 @device_option
 @study_option
 @json_option
@@ -67,8 +68,8 @@ def command(
 ) -> None:
     """Predict one person's poses from radar alone, with a model from train-reference.
 
-    Give a take of the study, or one raw capture (a cascade folder or a DCA1000 .bin file) for each
-    radar that the model was trained on, in rig.toml's order.
+    Give a take of the study, or one capture (a cascade folder, a DCA1000 .bin file or a file of
+    points) for each radar that the model was trained on, in rig.toml's order.
 
     \b
     rfdataset predict lab1/0002
@@ -79,11 +80,10 @@ def command(
     import_extra("rfdataset.reference.predicting.prediction", "train")
     from rfcapture import Study
     from rfdataset.reference import newest_run, predict_poses
-    from rfdataset.reference.catalogue import MODELS
     from rfdataset.reference.predicting.recording import open_recording
 
     recording = open_recording(sources, study_dir, **raw)
-    run = run or newest_run(Study.find(study_dir).runs_dir, MODELS)
+    run = run or newest_run(Study.find(study_dir).runs_dir, poses_only=True)
     report = predict_poses(run, recording, outputs, device)
     if as_json:
         echo_json(report)

@@ -16,11 +16,9 @@ from rfrig.commands.datasets import dataset_argument
 @dataset_argument
 @click.option(
     "--model",
-    type=str.lower,
     metavar="NAME",
-    default="rfpose-ot",
-    show_default=True,
-    help="One of the models above.",
+    help="One of the models above, or your own as package.module:Class. "
+    "Default: rfpose-ot, or rfpose-points for a dataset without heatmaps.",
 )
 @click.option(
     "--minutes",
@@ -32,8 +30,7 @@ from rfrig.commands.datasets import dataset_argument
 @click.option(
     "--context",
     type=int,
-    help="Consecutive samples that make one input. Default: 13 for rfpose-zoom, "
-    "else 5 on a budget and otherwise 1.",
+    help="Consecutive samples that make one input. Default: the model's own.",
 )
 @click.option(
     "--augment/--no-augment",
@@ -72,6 +69,8 @@ def command(
     mm-pose                     a baseline that regresses coordinates
     rf-pose3d                   a baseline that classifies voxels
     rfpose-zoom                 our own model, which crops around the person
+    rfpose-points               our own model for point clouds, which is causal
+    mars-cnn                    MARS's network for point clouds
     3d-open                     activities, from three projections of a cube
     efficientnet-spectrogram    its baseline on the micro-Doppler spectrogram
     efficientnet-3d             its baseline on the whole cube
@@ -84,7 +83,7 @@ def command(
     from rfcore.errors import import_extra
 
     dataset, runs_dir = dataset_and_runs(study_dir, dataset)
-    import_extra("rfdataset.reference.pose.training", "train")
+    import_extra("rfdataset.reference.training", "train")
     from rfdataset.reference import Settings, train_reference
 
     report = train_reference(

@@ -27,5 +27,7 @@ def command(dataset: Path | None, study_dir: Path | None, as_json: bool) -> None
             click.echo(f"{check}: {'FAILED' if problems else 'ok'}")
             for problem in problems:
                 click.echo(f"  - {problem}")
+        if result.leak:
+            click.echo(f"The test split is LEAKY: {result.leak}.")
     if not result.ok:
         raise RigError(f"{path} failed verification. Do not train on it.")

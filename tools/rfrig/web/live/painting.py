@@ -21,7 +21,9 @@ from rfcalib.cameras.boards.sightings import coverage
 from rfcapture import Study
 from rfcore.arrays import Floats, Image
 from rfcore.errors import RigError
-from rfradar.raw.source import to_complex
+from rfradar.dsp.scales import ACROSS_M, DEPTH_M
+from rfradar.points.clouds import FEATURES
+from rfradar.raw.reader import to_complex
 from rfrig.web.pictures import heat_picture, jpeg, thumbnail
 
 Tile = dict[str, Any]
@@ -58,6 +60,8 @@ class Painter:
                 return self._last_take(name)
             if form == "dca1000":
                 return self._radar(name, data)
+            if form == "points":
+                return _points_tile(np.frombuffer(data, np.float32).reshape(-1, len(FEATURES)))
             return self._camera(name, form, data)
         except (RigError, OSError, ValueError, av.FFmpegError) as error:
             return {"caption": f"No picture: {error}"}
@@ -94,7 +98,7 @@ class Painter:
 
     def _last_take(self, name: str) -> Tile:
         for take in reversed(self._study.takes(board=False)):
-            if stream := take.radars.get(name):
+            if stream := take.raw_radars.get(name):
                 capture = stream.open()
                 if len(frames := rfradar.differenceable_frames(capture)):
                     middle = frames[len(frames) // 2 :][:2]
@@ -111,3 +115,8 @@ def _imager(profile: rfradar.Profile) -> rfradar.Imager:
 
 def _heat_tile(magnitude: Floats, caption: str) -> Tile:
     return {"picture": heat_picture(20 * np.log10(magnitude + 1e-5)), "caption": caption}
+
+
+def _points_tile(points: Floats) -> Tile:
+    count, *_ = np.histogram2d(points[:, 1], points[:, 0], (80, 100), (DEPTH_M, ACROSS_M))
+    return _heat_tile(count.repeat(2, axis=0).repeat(2, axis=1), f"{len(points)} points; {_AXES}")

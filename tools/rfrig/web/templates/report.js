@@ -4,7 +4,7 @@
 const byId = (id) => document.getElementById(id);
 const facts = JSON.parse(byId("facts").textContent);
 const [BLUE, RED, AMBER, GREY] = ["#3572b0", "#d1362f", "#e0a030", "#8a93a0"];
-const SIDES = { r_: "#3fcf4a", l_: "#22b8f0", "": "#c9ced6" };
+const SIDES = { r: "#3fcf4a", l: "#22b8f0", "": "#c9ced6" };
 const LINES = { mode: "lines+markers", marker: { size: 4 }, line: { width: 2 }, hoverinfo: "skip" };
 const LEGEND = { showlegend: true, legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" } };
 
@@ -124,7 +124,7 @@ function drawRig({ cameras = [], radars = [], paths_m = [], calibration }) {
 
 // One trace for each side of the body; `people` is [person, keypoint, axis].
 function skeleton(people, more) {
-  const sideOf = (keypoint) => facts.keypoints[keypoint].match(/^[rl]_/)?.[0] ?? "";
+  const sideOf = (keypoint) => facts.sides[keypoint];
   return Object.entries(SIDES).map(([side, color]) => {
     const bones = facts.bones.filter(([, end]) => sideOf(end) === side);
     const points = people.flatMap((person) => bones.flatMap(([a, b]) => [person[a], person[b], []]));
@@ -164,7 +164,7 @@ function drawSample() {
   const middle = spans && clip.time_s.map(() => (spans[1][0] + spans[1][1]) / 2);
   draw("time-doppler", spans ? [
     { x: clip.time_s, y: middle, mode: "markers", opacity: 0, hoverinfo: "none" },
-    { x: [time_s, time_s], y: spans[1], mode: "lines", line: { color: SIDES.l_ }, hoverinfo: "skip" },
+    { x: [time_s, time_s], y: spans[1], mode: "lines", line: { color: SIDES.l }, hoverinfo: "skip" },
   ] : [], spans && {
     height: 220, hovermode: "x", images: [picture(clip.plane.picture, spans)],
     xaxis: axis("time (s)", { range: [...spans[0]], showgrid: false }),

@@ -6,7 +6,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from rfcore.skeleton import KEYPOINTS
 from rfdataset.reference.engine.phases import Batch, Phase
 from rfdataset.reference.pose.losses import masked_error_m
 from rfdataset.reference.pose.model import PoseModel, Shape
@@ -22,13 +21,11 @@ from rfdataset.reference.pose.models.cropping import (
     cell_centres_m,
 )
 from rfdataset.reference.pose.models.layers import Residual, convolution
-from rfdataset.reference.pose.models.rfpose_ot import NARROWEST, paper_phase
-
-_K = len(KEYPOINTS)
+from rfdataset.reference.pose.models.rfpose_ot import NARROWEST, PublishedModel, paper_phase
 
 
 def _only_phase(name: str, model: PoseModel, loss: Callable[[Batch], Tensor]) -> list[Phase]:
-    fields = ("heatmaps", "pose")
+    fields = ("inputs", "pose")
     return [
         paper_phase(
             name=name,
@@ -42,11 +39,11 @@ def _only_phase(name: str, model: PoseModel, loss: Callable[[Batch], Tensor]) ->
     ]
 
 
-class MMPose(PoseModel):
+class MMPose(PublishedModel):
     """mm-Pose (arXiv 1911.09592): three convolutions per view, then four linear layers."""
 
     def __init__(self, shape: Shape) -> None:
-        super().__init__()
+        super().__init__(shape)
         widths = [max(width // shape.narrowing, NARROWEST) for width in (16, 32, 64)]
         self.views = nn.ModuleList()
         for _ in range(shape.radars):
@@ -59,7 +56,7 @@ class MMPose(PoseModel):
         for inputs, outputs in pairwise(sizes):
             layers += [nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(0.3)]
         self.hidden = nn.Sequential(*layers)
-        self.output = nn.Linear(sizes[-1], 3 * _K)
+        self.output = nn.Linear(sizes[-1], 3 * len(shape.skeleton))
         self.output.bias.data.copy_(torch.tensor(shape.mean_pose_m).flatten())
 
     def forward(self, heatmaps: Tensor) -> Tensor:
@@ -69,30 +66,32 @@ class MMPose(PoseModel):
         ]
         features = self.hidden(torch.cat(views, dim=1)).float()
         with torch.autocast(features.device.type, enabled=False):
-            return self.output(features).unflatten(1, (_K, 3))
+            return self.output(features).unflatten(1, (-1, 3))
 
     def phases(self) -> list[Phase]:
         def squared_error(batch: Batch) -> Tensor:
-            return masked_error_m(self(batch["heatmaps"]), batch["pose"])[0].square().mean()
+            return masked_error_m(self(batch["inputs"]), batch["pose"])[0].square().mean()
 
         return _only_phase("regression", self, squared_error)
 
 
-class RFPose3D(PoseModel):
+class RFPose3D(PublishedModel):
     """RF-Pose3D (SIGCOMM 2018): nine convolutions per view classify each keypoint's voxel.
 
     A voxel's score is the sum of its scores in the planes, so the volume is never built.
     """
 
+    coarsest_cell_m = CELL_M
+
     def __init__(self, shape: Shape) -> None:
-        super().__init__()
+        super().__init__(shape)
         self.cropper, width = Cropper(shape), 64 // shape.narrowing
         self.views = nn.ModuleList(
             nn.Sequential(
                 convolution(shape.frames, width, 2),
                 *(Residual(width) for _ in range(3)),
                 convolution(width, width),
-                nn.Conv2d(width, 4 * _K, 1),
+                nn.Conv2d(width, 4 * len(shape.skeleton), 1),
                 nn.PixelShuffle(2),
             )
             for _ in range(shape.radars)
@@ -104,7 +103,9 @@ class RFPose3D(PoseModel):
 
     def scores(self, windows: Windows) -> tuple[Tensor, Tensor]:
         """[sample, keypoint, away, sideways] and [sample, keypoint, away, up]."""
-        blank = windows.levels.new_zeros(len(windows.levels), _K, CELLS, CELLS)
+        blank = windows.levels.new_zeros(
+            len(windows.levels), len(self.shape.skeleton), CELLS, CELLS
+        )
         planes = {SIDEWAYS: blank + self.priors[0], UP: blank + self.priors[1]}
         for radar, (view, column) in enumerate(zip(self.views, self.cropper.columns, strict=True)):
             levels = windows.levels[:, radar].contiguous(memory_format=torch.channels_last)
@@ -121,7 +122,7 @@ class RFPose3D(PoseModel):
         return windows.to_room(pose_m.sum(dim=3) + away.new_tensor(MIDDLE_M))
 
     def cross_entropy(self, batch: Batch) -> Tensor:
-        windows = self.cropper(batch["heatmaps"])
+        windows = self.cropper(batch["inputs"])
         level, upright = self.scores(windows)
         true_m = windows.from_room(batch["pose"]) - level.new_tensor(MIDDLE_M)
         voxel = (true_m.nan_to_num() / CELL_M + CELLS / 2).clamp(0, CELLS - 1).long()

@@ -4,13 +4,13 @@ A window has its own frame: sideways and along the first radar's line of sight, 
 floor. In it a body looks much the same wherever it stands.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample, pad
 
-from rfcore.skeleton import MIRROR
+from rfcore.rigid import is_upright
 from rfdataset.reference.pose.model import Shape
 from rfdataset.storage.layout import LAGS
 
@@ -33,9 +33,10 @@ class Windows:
     origin_m: Tensor  # [sample, 1, xyz]
     axes: Tensor  # [sample, window axis, xyz]
     mirrored: Tensor  # [sample, 1, 1]
+    mirror: tuple[int, ...]  # the skeleton's
 
     def __getitem__(self, samples: slice) -> "Windows":
-        return Windows(*(values[samples] for values in vars(self).values()))
+        return replace(self, **{k: v[samples] for k, v in vars(self).items() if k != "mirror"})
 
     def to_room(self, pose_m: Tensor) -> Tensor:
         """Poses [sample, keypoint, xyz] from the windows' frames to the radar frame."""
@@ -46,7 +47,7 @@ class Windows:
         return along / self.axes.square().sum(dim=2)[:, None]
 
     def _sided(self, pose_m: Tensor) -> Tensor:
-        return torch.where(self.mirrored, pose_m[:, MIRROR], pose_m)
+        return torch.where(self.mirrored, pose_m[:, self.mirror], pose_m)
 
 
 def cell_centres_m(cells: int, device: torch.device) -> Tensor:
@@ -65,7 +66,7 @@ class Cropper(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        self.columns = [UP if abs(axis[2]) > 0.7 else SIDEWAYS for _, axis in shape.mountings]
+        self.columns = [UP if is_upright(axis) else SIDEWAYS for _, axis in shape.mountings]
 
     def locate(self, heatmaps: Tensor) -> Tensor:
         """The floor point [sample, xyz] under the first radar's strongest body-sized echo."""
@@ -102,7 +103,9 @@ class Cropper(nn.Module):
             for own, column in zip(windows.levels.unbind(1), self.columns, strict=True)
         ]
         axes = windows.axes * windows.axes.new_tensor([[-1], [1], [1]])
-        return Windows(torch.stack(levels, dim=1), windows.origin_m, axes, ~windows.mirrored)
+        return replace(
+            windows, levels=torch.stack(levels, dim=1), axes=axes, mirrored=~windows.mirrored
+        )
 
     def _cut(self, heatmaps: Tensor, found_m: Tensor, chance: Tensor) -> Windows:
         new, shape = found_m.new_tensor, self.shape
@@ -127,4 +130,4 @@ class Cropper(nn.Module):
         places = (torch.stack(cells, dim=1) - new(shape.corner_m[::-1])) / half_m - 1
         cut = grid_sample(heatmaps.flatten(0, 1), places.flatten(0, 1), align_corners=False)
         levels = cut.div_(FAINTEST).add_(1).log_().unflatten(0, heatmaps.shape[:2])
-        return Windows(levels, origin_m, axes, mirrored[..., None])
+        return Windows(levels, origin_m, axes, mirrored[..., None], shape.skeleton.mirror)

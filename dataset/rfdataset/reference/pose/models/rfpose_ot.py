@@ -6,7 +6,6 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from rfcore.skeleton import KEYPOINTS
 from rfdataset.reference.engine.phases import Batch, Phase
 from rfdataset.reference.pose.losses import pose_loss, transport_loss
 from rfdataset.reference.pose.model import PoseModel, Shape
@@ -105,7 +104,10 @@ class RFEncoder(nn.Module):
         self.radars = nn.ModuleList()
         for _ in range(shape.radars):
             layers, (channels, rows, columns) = _convolutions(
-                (shape.frames, *shape.cells), RF_LAYERS, shape.narrowing, last_relu=False
+                (shape.frames, shape.cells[0], shape.cells[1]),
+                RF_LAYERS,
+                shape.narrowing,
+                last_relu=False,
             )
             _start_as_trail(layers[0], layers[1])
             self.radars.append(layers)
@@ -133,7 +135,7 @@ class Predictor(nn.Module):
         hidden: list[nn.Module] = []
         for _ in range(3):
             hidden += [nn.Linear(FEATURES, FEATURES), nn.LayerNorm(FEATURES), nn.ReLU()]
-        output = nn.Linear(FEATURES, len(KEYPOINTS) * 3)
+        output = nn.Linear(FEATURES, len(mean_pose_m) * 3)
         output.weight.data.zero_()  # training starts from the mean pose
         output.bias.data.copy_(torch.tensor(mean_pose_m).flatten())
         self.layers = nn.Sequential(*hidden, output)
@@ -141,19 +143,32 @@ class Predictor(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         # At 4 m, bfloat16 would round positions to 3 cm.
         with torch.autocast(features.device.type, enabled=False):
-            return self.layers(features.float()).unflatten(1, (len(KEYPOINTS), 3))
+            return self.layers(features.float()).unflatten(1, (-1, 3))
 
 
-class RFPoseOT(PoseModel):
-    """The full model, or an ablation without `transport` or without the `centred` loss."""
+class PublishedModel(PoseModel):
+    """RFPose-OT or one of its paper's baselines."""
 
-    def __init__(self, shape: Shape, *, transport: bool = True, centred: bool = True) -> None:
-        super().__init__()
+    contexts = (1, 5)  # coarse cells blur the limbs, so the heading has to come from motion
+    sizes = ((1, 1), (2, 1), (2, 2), (2, 4), (4, 2), (4, 4))
+    paper_radars = 2
+
+
+class RFPoseOT(PublishedModel):
+    transport = centred = True
+
+    @classmethod
+    def sized_as(cls) -> type[PoseModel]:
+        """An ablation has the size of the whole model, or it would compare sizes too."""
+        return RFPoseOT
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape)
         self.rf_encoder = RFEncoder(shape)
         self.predictor = Predictor(shape.mean_pose_m)
-        self.pose_loss = partial(pose_loss, centred=centred)
+        self.pose_loss = partial(pose_loss, centred=self.centred)
         self.pose_encoder = None
-        if transport:
+        if self.transport:
             volume = PoseVolume(shape.bounds_m, min(shape.narrowing, 2))
             x, y, z = volume.cells
             layers, size = _convolutions((z, y, x), POSE_LAYERS, shape.narrowing, last_relu=True)
@@ -168,8 +183,8 @@ class RFPoseOT(PoseModel):
         regression = partial(
             phase,
             trains=(self.rf_encoder, self.predictor),
-            fields=("heatmaps", "pose"),
-            loss=lambda batch: self.pose_loss(self(batch["heatmaps"]), batch["pose"]),
+            fields=("inputs", "pose"),
+            loss=lambda batch: self.pose_loss(self(batch["inputs"]), batch["pose"]),
         )
         pose_encoder = self.pose_encoder
         if pose_encoder is None:
@@ -180,7 +195,7 @@ class RFPoseOT(PoseModel):
 
         def feature_distance(batch: Batch) -> Tensor:
             target = pose_encoder(batch["pose"]).float()
-            return transport_loss(self.rf_encoder(batch["heatmaps"]), target)
+            return transport_loss(self.rf_encoder(batch["inputs"]), target)
 
         return [
             phase(
@@ -195,10 +210,18 @@ class RFPoseOT(PoseModel):
             phase(
                 name="transport",
                 trains=(self.rf_encoder,),
-                fields=("heatmaps", "pose"),
+                fields=("inputs", "pose"),
                 loss=feature_distance,
                 epochs=100,
                 budget_share=(0.04, 0.25),
             ),
             regression(name="fine-tuning", epochs=50, budget_share=(0.88, 0.65)),
         ]
+
+
+class NoTransport(RFPoseOT):
+    transport = False
+
+
+class NoCentredLoss(RFPoseOT):
+    centred = False

@@ -1,17 +1,14 @@
 """Our own pose model: it follows the person with a window, and reads their motion in it."""
 
-import math
-from functools import partial
-
 import torch
 from torch import Tensor, nn
 
-from rfcore.skeleton import KEYPOINTS
 from rfdataset.reference.engine.phases import Batch, Phase
 from rfdataset.reference.pose.losses import keypoint_loss
 from rfdataset.reference.pose.model import PoseModel, Shape
 from rfdataset.reference.pose.models.cropping import (
     AWAY,
+    CELL_M,
     MIDDLE_M,
     Cropper,
     Windows,
@@ -24,14 +21,6 @@ from rfdataset.storage.layout import LAGS
 CHANNELS = 64
 FEATURES = 192
 REACHES = (1, 2, 4, 8)  # in samples, of each layer over time
-EPOCHS = 200
-_K = len(KEYPOINTS)
-
-
-def _learning_rate(epoch: float) -> float:
-    """A short rise, then half a cosine."""
-    done = epoch / EPOCHS
-    return 0.004 * min(1, 0.05 + done / 0.03) * (1 + math.cos(math.pi * done)) / 2
 
 
 def _with_neighbours(values: Tensor, reach: int) -> Tensor:
@@ -45,7 +34,7 @@ def _with_neighbours(values: Tensor, reach: int) -> Tensor:
 class Plane(nn.Module):
     """What one radar says about the whole body, and where it sees each keypoint."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, keypoints: int) -> None:
         super().__init__()
         self.fine = nn.Sequential(convolution(3 * LAGS, channels, 2), Residual(channels))
         self.summary = nn.Sequential(
@@ -55,12 +44,12 @@ class Plane(nn.Module):
             nn.Linear(2 * channels * (WINDOW_CELLS // 8) ** 2, FEATURES),
         )
         # One plane cannot tell left from right, so all radars together say what to look for.
-        self.queries = nn.Linear(FEATURES, _K * channels)
+        self.queries = nn.Linear(FEATURES, keypoints * channels)
         self.queries.weight.data.mul_(0.1)
 
     def offsets_m(self, fine: Tensor, body: Tensor, guess_m: Tensor) -> Tensor:
         """The soft-argmax [sample, keypoint, (row, column)] near each guess, from that guess."""
-        scores = self.queries(body).unflatten(1, (_K, -1)) @ fine.flatten(2)
+        scores = self.queries(body).unflatten(1, (guess_m.shape[1], -1)) @ fine.flatten(2)
         steps_m = cell_centres_m(fine.shape[-1], fine.device)
         rows_m, columns_m = (steps_m - guess_m[..., axis, None] for axis in range(2))
         far = rows_m.square()[..., None] + columns_m.square()[..., None, :]
@@ -87,15 +76,19 @@ class OverTime(nn.Module):
 
 class RFPoseZoom(PoseModel):
     batch_share = 0.25  # it learns from every sample of an input's context
+    contexts, sizes, coarsest_cell_m = (13, 13), ((4, 1), (4, 2)), CELL_M
+    augments_itself = True  # it jitters its windows, which costs far less than moving heatmaps
 
     def __init__(self, shape: Shape) -> None:
-        super().__init__()
-        self.cropper, self.steps = Cropper(shape), shape.frames // LAGS
+        super().__init__(shape)
+        self.cropper, self.steps = Cropper(shape), shape.steps
         channels = CHANNELS // shape.narrowing
-        self.planes = nn.ModuleList(Plane(channels) for _ in range(shape.radars))
+        self.planes = nn.ModuleList(
+            Plane(channels, len(shape.skeleton)) for _ in range(shape.radars)
+        )
         self.path = nn.Linear(4, FEATURES)
         self.body = nn.Sequential(*map(OverTime, REACHES), nn.LayerNorm(FEATURES), nn.ReLU())
-        self.guess = nn.Linear(FEATURES, 3 * _K)
+        self.guess = nn.Linear(FEATURES, 3 * len(shape.skeleton))
         start_m = torch.tensor(shape.mean_pose_m) * torch.tensor([0, 0, 1])
         self.guess.weight.data.zero_()
         self.guess.bias.data.copy_(start_m.flatten())
@@ -118,7 +111,7 @@ class RFPoseZoom(PoseModel):
         features = (sum(seen) + self.path(self._path(windows))).unflatten(0, (-1, self.steps))
         body = self.body(features).flatten(0, 1)[wanted]
         with torch.autocast(body.device.type, enabled=False):
-            guess_m = self.guess(body.float()).unflatten(1, (_K, 3))
+            guess_m = self.guess(body.float()).unflatten(1, (-1, 3))
         from_middle_m, pose_m = guess_m - guess_m.new_tensor(MIDDLE_M), guess_m.clone()
         columns = self.cropper.columns
         for plane, fine, column in zip(planes, fines, columns, strict=True):
@@ -135,21 +128,9 @@ class RFPoseZoom(PoseModel):
         return torch.cat([velocity, windows.origin_m.norm(dim=2) / 4], dim=1)
 
     def _loss(self, batch: Batch) -> Tensor:
-        poses_m = self._poses(self.cropper.follow(batch["heatmaps"], jittered=self.training))
+        poses_m = self._poses(self.cropper.follow(batch["inputs"], jittered=self.training))
         true_m, error_m = batch["context_pose"], batch["context_error_m"]
         return keypoint_loss(poses_m, true_m.flatten(0, 1), error_m.flatten(0, 1))
 
     def phases(self) -> list[Phase]:
-        return [
-            Phase(
-                name="regression",
-                trains=(self,),
-                fields=("heatmaps", "context_pose", "context_error_m"),
-                loss=self._loss,
-                optimizer=partial(torch.optim.AdamW, weight_decay=0.05, fused=True),
-                epochs=EPOCHS,
-                learning_rate=_learning_rate,
-                budget_share=(1, 1),
-                budget_epochs=(0, EPOCHS),
-            )
-        ]
+        return [self.regression(self._loss)]

@@ -1,42 +1,39 @@
-"""Planning an activity model's run, and training its folds."""
+"""Planning an activity model's run, and the folds that it trains."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
+import rfdataset
 from rfcore.arrays import Ints
 from rfcore.errors import InputError
-from rfcore.files import write_json
-from rfdataset.reading import dataset as reader
 from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.activity.augmentation import augmented
 from rfdataset.reference.activity.cubes import Views, cube_layout, usable_cubes
-from rfdataset.reference.activity.evaluation import cross_validated, describe_folds
+from rfdataset.reference.activity.evaluation import activity_scores, cross_validated, describe_folds
 from rfdataset.reference.activity.folds import Fold, make_folds, units
-from rfdataset.reference.activity.networks import EPOCHS, Classifier, branches
+from rfdataset.reference.activity.networks import EPOCHS, Classifier
 from rfdataset.reference.activity.stored import ActivityConfig, TrainedFolds, probabilities
-from rfdataset.reference.engine.devices import Machine, joined
-from rfdataset.reference.engine.loop import History, Trainer
+from rfdataset.reference.engine.devices import Machine, choose_machine
+from rfdataset.reference.engine.model import Fit, Task
+from rfdataset.reference.engine.order import batch_indices
 from rfdataset.reference.engine.phases import Batch
 from rfdataset.reference.engine.reporting import counted, duration
-from rfdataset.reference.engine.runs import CHECKPOINT, FORMAT_VERSION
+from rfdataset.reference.engine.runs import CHECKPOINT, load_finished
 from rfdataset.reference.engine.schedule import BATCH, BUDGET_BATCH, Schedule, default_budget_s
-from rfdataset.reference.pose.batches import batch_indices
-from rfdataset.reference.pose.pictures import draw_curves
-from rfdataset.reference.pose.planning import Settings
-
-# Seconds of a small model's step on one core of an AMD EPYC (Zen 5), at its largest input.
-STEP_S = {"3d-open": 0.045, "efficientnet-spectrogram": 0.028, "efficientnet-3d": 0.08}
+from rfdataset.reference.settings import Settings
 
 
-@dataclass(frozen=True)
-class ActivityTraining:
+@dataclass
+class ActivityTask(Task):
     config: ActivityConfig
     machine: Machine
     data: Dataset
@@ -44,12 +41,15 @@ class ActivityTraining:
     folds: list[Fold]
     skipped: dict[str, int]
 
+    error_unit = "%"
+
     @classmethod
-    def plan(cls, dataset: Path, settings: Settings, machine: Machine) -> ActivityTraining:
-        """Of the train and validation splits alone: nothing here sees a test set."""
+    def plan(
+        cls, dataset: Path, kind: type[Classifier], settings: Settings, machine: Machine
+    ) -> ActivityTask:
         if machine.device.type == "cpu":  # where bfloat16 halves the speed of these networks
             machine = replace(machine, bfloat16=False)
-        whole, model = cross_validated(reader.open(dataset)), settings.model
+        whole, model = cross_validated(rfdataset.open(dataset)), str(settings.model)
         cube, by = cube_layout(whole, model), settings.folds or "person"
         unnamed = units(whole, by) == ""
         # With no names at all, it is `make_folds` that says what to do.
@@ -72,7 +72,7 @@ class ActivityTraining:
         else:
             asked_s = 60 * (settings.minutes or 0)
             batch, budget_s = BUDGET_BATCH, float(asked_s or default_budget_s(len(whole)))
-            steps = max(1, int(budget_s / len(folds) / STEP_S[model]))
+            steps = max(1, int(budget_s / len(folds) / kind.step_s))
         config = ActivityConfig(
             model=model,
             seed=settings.seed,
@@ -83,7 +83,7 @@ class ActivityTraining:
             folds=len(folds),
             activities=activities,
             cube=cube,
-            branches=branches(model, small=not published),
+            branches=kind.sized(small=not published),
         )
         return cls(config, machine, data, label, folds, skipped)
 
@@ -109,38 +109,29 @@ class ActivityTraining:
                 f"core, {steps}. --minutes sets another; --paper trains as published."
             )
 
-    def train(self, run: Path, announce: Callable[[str], object]) -> None:
-        # A finished fold keeps its checkpoint until the last one ends, and resumes at its end.
-        checkpoints = [run / f"fold{n + 1}-{CHECKPOINT}" for n in range(len(self.folds))]
-        if checkpoints[0].exists():
-            announce("Resuming from the last checkpoint.")
+    @contextmanager
+    def fits(self, run: Path) -> Iterator[list[Fit]]:
         views = Views(self.data, self.config.branches)
-        networks = [self.config.network(self.machine) for _ in self.folds]
-        with joined(self.machine):
-            views.keep_in(run)
-            histories = [
-                self._fit(number, network, views, checkpoints[number])
-                for number, network in enumerate(networks)
-            ]
-        if self.machine.rank:
-            return
-        curve = [point for history in histories for point in history.curve]
-        write_json(run / "curves.json", {"format_version": FORMAT_VERSION, "curve": curve})
-        draw_curves(curve, run / "curves.png", "%")
-        facts = {
-            "samples": [
-                {"train": len(f.train), "validation": len(f.validation)} for f in self.folds
-            ],
-            "skipped": self.skipped,
-            "device": self.machine.device.type,
-            "precision": self.machine.precision,
-            "processes": self.machine.processes,
-            "chosen": [history.best for history in histories],
-        }
+        views.keep_in(run)
+        yield [self._fit(number, views) for number in range(len(self.folds))]
+
+    def save(self, run: Path, fits: list[Fit], chosen: list[Any], facts: dict[str, Any]) -> None:
+        samples = [{"train": len(f.train), "validation": len(f.validation)} for f in self.folds]
+        facts = {"samples": samples, "skipped": self.skipped, **facts, "chosen": chosen}
+        networks = [fit.network for fit in fits if isinstance(fit.network, Classifier)]
         TrainedFolds(self.config, networks, [fold.seen for fold in self.folds], facts).save(run)
 
-    def _fit(self, number: int, network: Classifier, views: Views, checkpoint: Path) -> History:
+    @staticmethod
+    def score(
+        run: Path, data: Dataset, folder: Path, device: str | None, save: Path | None
+    ) -> dict[str, Any]:
+        if save:
+            raise InputError(f"--save writes poses, and {run} names activities. Leave it out.")
+        return activity_scores(TrainedFolds.of(*load_finished(run), choose_machine(device)), data)
+
+    def _fit(self, number: int, views: Views) -> Fit:
         fold, config, machine = self.folds[number], self.config, self.machine
+        network = config.network(machine)
 
         def batch(phase: int, step: int, fields: tuple[str, ...]) -> Batch:
             size, seed = config.schedule.batch, config.seed
@@ -158,6 +149,4 @@ class ActivityTraining:
             return 1 - float(found[np.arange(len(found)), self.label[fold.validation]].mean())
 
         phases = [network.phase(f"fold {number + 1}")]
-        return Trainer(
-            network, phases, config.schedule, machine, config.seed, batch, validate, checkpoint
-        ).fit()
+        return Fit(network, phases, batch, validate, f"fold{number + 1}-{CHECKPOINT}")

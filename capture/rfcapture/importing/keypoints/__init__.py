@@ -1,0 +1,1 @@
+"""Another detector's 2D keypoints: OpenPose, MMPose, AlphaPose and DeepLabCut files."""

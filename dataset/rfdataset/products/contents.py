@@ -1,0 +1,70 @@
+"""The products by name, and what a dataset is chosen to hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfcapture.rig import NAME
+from rfcore.errors import InputError
+from rfcore.plugins import class_name, find_class
+from rfcore.skeleton import BODY, Skeleton
+from rfdataset.products.cubes import Cubes
+from rfdataset.products.heatmaps import Heatmaps
+from rfdataset.products.points import Points
+from rfdataset.products.product import DECIBEL_REFERENCE, Product
+from rfdataset.storage.layout import Grid
+
+PRODUCTS: dict[str, type[Product]] = {kind.name: kind for kind in (Heatmaps, Cubes, Points)}
+OF_RAW_FRAMES, OF_POINTS = (Heatmaps.name, Cubes.name), (Points.name,)
+"""What is built by default."""
+
+ProductName = str | type[Product]
+
+
+@dataclass(frozen=True)
+class Contents:
+    products: dict[str, Product]  # by name
+    grid: Grid
+    skeleton: Skeleton = BODY
+    decibel_reference: str = DECIBEL_REFERENCE
+
+    @classmethod
+    def of(
+        cls,
+        names: Iterable[ProductName],
+        grid: Grid | None = None,
+        skeleton: Skeleton = BODY,
+        decibel_reference: str = DECIBEL_REFERENCE,
+    ) -> Contents:
+        grid, products = grid or Grid(), dict[str, Product]()
+        for kind in dict.fromkeys(map(product_class, names)):
+            if kind.name in products or PRODUCTS.get(kind.name, kind) is not kind:
+                raise InputError(f"Two products are named '{kind.name}'. Rename yours.")
+            products[kind.name] = kind(grid)
+        if not products:
+            raise InputError(f"Name at least one product: {', '.join(PRODUCTS)}.")
+        return cls(products, grid, skeleton, decibel_reference)
+
+    @property
+    def names(self) -> list[str]:
+        """By which the next build finds the products again."""
+        return [class_name(type(product), PRODUCTS) for product in self.products.values()]
+
+
+def product_class(name: ProductName) -> type[Product]:
+    if isinstance(name, str):
+        plurals = {f"{ours}s": ours for ours in PRODUCTS}
+        name = find_class(plurals.get(name.casefold(), name), PRODUCTS, Product)
+    assert not isinstance(name, str)
+    named, axes = getattr(name, "name", ""), getattr(name, "axes", ())
+    if not NAME.fullmatch(named) or axes[:1] not in (("sample",), ("frame",)):
+        raise InputError(
+            f"{name.__name__} needs a `name` of letters and digits, and `axes` that begin with "
+            "'sample' or 'frame'."
+        )
+    if np.dtype(name.dtype).kind not in "iufc":
+        raise InputError(f"The `dtype` of {name.__name__} must be a type of number.")
+    return name

@@ -1,0 +1,135 @@
+"""`heatmap_<radar>`: the two differences of three frames, focused on the grid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+import rfradar
+from rfcore.arrays import Floats, Ints
+from rfcore.skeleton import Skeleton
+from rfcore.workers import only_cores
+from rfdataset.products.product import Product, Radar, columns, moments, widened
+from rfdataset.storage.chunks import Array
+from rfdataset.storage.layout import LAGS, Flag, Grid, radar_path, to_decibels
+from rfdataset.storage.records import RadarRecord, Rows
+
+BEAM_HALF_ANGLE_RAD = np.radians(70)
+WEAK_ECHO_DB = 12.0  # the strongest of a body's worth of noise cells is about 9 dB over the median
+SIDELOBE_DB = 32.0  # this far under a map's peak, the peak's own sidelobes are the background
+BODY_MARGIN_M = 0.25
+
+
+class Heatmaps(Product):
+    name, axes, dtype = "heatmap", ("sample", "lag", "depth", "across"), "float16"
+
+    def shape(self, radar: Radar) -> tuple[int, ...]:
+        return (LAGS, *self.grid.shape)
+
+    def rows(self, radar: Radar, frames: Ints) -> Iterator[Floats]:
+        lags = frames[:, None] + np.arange(LAGS)
+        return sample_heatmaps(radar.open(), lags, self.grid, radar.mirrored)
+
+    def inputs(self, radar: Radar) -> tuple[Any, ...]:
+        return vars(self.grid), radar.mirrored
+
+    def coordinates(self, rows: Rows) -> dict[str, Array]:
+        return dict(zip(("depth", "across"), self.grid.axes_m, strict=True))
+
+    def measures(self, radar: str) -> list[str]:
+        return [radar_path(radar, name) for name in ("mean_db", "std_db", "echo_db")]
+
+    def measure(self, rows: Iterable[Array], radar: RadarRecord, pose_m: Floats) -> list[Array]:
+        pairs = zip(map(widened, rows), _boxes(self.grid, radar.to_heatmap(pose_m)), strict=True)
+        return columns([(*moments(maps), _echo_db(maps, boxes)) for maps, boxes in pairs], 3)
+
+    def flags(
+        self, name: str, radar: RadarRecord, samples: Mapping[str, Array], skeleton: Skeleton
+    ) -> Ints:
+        torso_m, grid = samples["pose"][:, :, skeleton.torso], self.grid
+        depth_m, across_m = np.moveaxis(radar.to_heatmap(torso_m), -1, 0)
+        beyond = np.abs(np.arctan2(across_m, depth_m)) > BEAM_HALF_ANGLE_RAD
+        for values_m, (low_m, high_m) in ((depth_m, grid.depth_m), (across_m, grid.across_m)):
+            beyond |= (values_m < low_m) | (values_m > high_m)
+        weak = samples[radar_path(name, "echo_db")] < WEAK_ECHO_DB
+        return beyond.any(axis=(1, 2)) * int(Flag.OUT_OF_BEAM) | weak * int(Flag.WEAK_ECHO)
+
+    def describe(self, arrays: Mapping[str, Rows]) -> str:
+        return f"Heatmaps: {', '.join(rows.radar for rows in arrays.values())}; {self.grid}"
+
+
+def heatmap_points(radar: RadarRecord | Mapping[str, Any], points_m: Floats) -> Floats:
+    """Where points [..., xyz] of the radar frame lie in a heatmap: [..., (depth, across)] metres.
+
+    `radar` is `data.takes[take].radars[name]`, or the same in `attrs`. NaN if it is not placed.
+    """
+    return RadarRecord.model_validate(radar).to_heatmap(points_m)
+
+
+def echoes_db(grid: Grid, radar: RadarRecord, pose_m: Floats, rows: list[Floats]) -> Floats:
+    """[sample] how far the echo of each pose [sample, keypoint, xyz] rises over the background."""
+    boxes = _boxes(grid, radar.to_heatmap(pose_m[:, None]))
+    return np.array([_echo_db(widened(row), box) for row, box in zip(rows, boxes, strict=True)])
+
+
+def sample_heatmaps(
+    capture: rfradar.Capture, frames: Ints, grid: Grid, mirrored: bool = False
+) -> Iterator[Floats]:
+    """Yield float16 dB [lag, depth, across] for each row of `Pairing.frames`."""
+    imager, usable = (
+        _imager(capture.profile, grid, mirrored),
+        rfradar.differenceable_frames(capture),
+    )
+    ready: dict[int, Floats] = {}
+    for lags in frames.tolist():
+        for frame in lags:
+            if frame not in ready:
+                ready = {kept: heatmap for kept, heatmap in ready.items() if kept >= lags[0]}
+                ready |= _block(capture, imager, usable, frame)
+        yield np.stack([ready[frame] for frame in lags])
+
+
+def _block(
+    capture: rfradar.Capture, imager: rfradar.Imager, usable: Ints, frame: int
+) -> dict[int, Floats]:
+    """The heatmaps of the fixed block of frames that holds this one.
+
+    The last bit of a matrix product depends on the shape of its batch. With fixed batches, a
+    resumed or extended build gives the same bytes as a fresh one.
+    """
+    first = frame - frame % imager.batch
+    frames = usable[slice(*np.searchsorted(usable, [first, first + imager.batch]))]
+    with only_cores(1):
+        return {
+            number: to_decibels(magnitude)
+            for numbers, batch in rfradar.heatmap_batches(capture, imager, frames)
+            for number, magnitude in zip(numbers.tolist(), batch, strict=True)
+        }
+
+
+@lru_cache(4)
+def _imager(profile: rfradar.Profile, grid: Grid, mirrored: bool) -> rfradar.Imager:
+    depth_m, across_m = grid.axes_m
+    return rfradar.Imager(profile, depth_m=depth_m, across_m=-across_m if mirrored else across_m)
+
+
+def _boxes(grid: Grid, points_m: Floats) -> Ints:
+    """The cells [sample, person, (first, stop), (depth, across)] of each body; empty if none."""
+    origin_m = np.array([grid.depth_m[0], grid.across_m[0]])
+    low_m = np.fmin.reduce(points_m, axis=2) - BODY_MARGIN_M - grid.cell_m / 2
+    high_m = np.fmax.reduce(points_m, axis=2) + BODY_MARGIN_M + grid.cell_m / 2
+    cells = (np.stack([low_m, high_m], axis=2) - origin_m) / grid.cell_m
+    return np.clip(np.nan_to_num(cells).round(), 0, grid.shape).astype(int)
+
+
+def _echo_db(maps: Floats, boxes: Ints) -> float:
+    """Of the faintest labelled person in one sample's maps [lag, depth, across]."""
+    bodies = [maps[:, top:bottom, left:right] for (top, left), (bottom, right) in boxes]
+    peaks = [body.max() for body in bodies if body.size]
+    if not peaks:
+        return np.nan
+    cells = np.sort(maps[:, ::5, ::5], axis=None)
+    return min(peaks) - max(cells[len(cells) // 2], maps.max() - SIDELOBE_DB)

@@ -1,0 +1,50 @@
+"""Scoring a run on a dataset's test sets."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import rfdataset
+from rfcore.errors import InputError
+from rfcore.files import fingerprint, write_json
+from rfdataset.reference.activity.task import ActivityTask
+from rfdataset.reference.catalogue import model_class
+from rfdataset.reference.engine.model import Model, Task
+from rfdataset.reference.engine.runs import FORMAT_VERSION, load_finished
+from rfdataset.reference.pose.model import PoseModel
+from rfdataset.reference.pose.task import PoseTask
+
+
+def task_of(model: type[Model]) -> type[Task]:
+    return PoseTask if issubclass(model, PoseModel) else ActivityTask
+
+
+def evaluate(
+    run: str | os.PathLike[str],
+    dataset: str | os.PathLike[str],
+    device: str | None = None,
+    save: str | os.PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """The errors of a run's model and of its baseline on each test set, stored in the run too.
+
+    Results on another dataset than the one it was trained on go into a folder of their own.
+    `save` names an .npz file for the predicted poses.
+    """
+    if save and Path(save).suffix.lower() != ".npz":
+        raise InputError(f"Cannot write {save}: its name must end in .npz.")
+    facts, data = load_finished(Path(run))[1], rfdataset.open(dataset)
+    config, folder = facts["config"], Path(run)
+    if data.attrs["fingerprint"] != config["dataset_fingerprint"]:
+        folder /= f"on-{fingerprint(data.attrs['fingerprint'])[:8]}"
+    task = task_of(model_class(config["model"]))
+    metrics = {
+        "format_version": FORMAT_VERSION,
+        "model": config["model"],
+        "dataset_fingerprint": data.attrs["fingerprint"],
+        "training": facts["training"],
+        **task.score(Path(run), data, folder, device, Path(save) if save else None),
+    }
+    write_json(folder / "metrics.json", metrics)
+    return {"run": Path(run), "folder": folder} | metrics

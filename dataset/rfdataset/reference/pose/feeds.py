@@ -1,0 +1,174 @@
+"""How each product reaches a pose model. One that has no feed of its own comes as it is stored."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d
+
+from rfcore.arrays import Floats
+from rfdataset.products.heatmaps import Heatmaps, echoes_db
+from rfdataset.products.points import Points
+from rfdataset.reading.dataset import Dataset
+from rfdataset.reference.pose.augmentation import Mover
+from rfdataset.reference.pose.metrics import centre_m, peaks_m
+from rfdataset.reference.pose.model import PoseModel, Shape
+from rfdataset.reference.pose.reporting import CONSTANT
+from rfdataset.storage.chunks import Array
+from rfdataset.storage.layout import LAGS, Grid
+from rfdataset.storage.records import RadarRecord
+from rfradar.points.clouds import FEATURES, VELOCITY
+
+RANGE_DB = 80.0  # under a sample's peak; anything fainter counts as this
+# A model goes to the strongest cell of a whole map. In noise alone that lies 12 dB over the median,
+# and 15 dB once in about 100,000 maps.
+SOMEONE_DB = 15.0
+MODEL_POINTS = 64
+_SOMEONE_POINTS, _SOMEONE_M, _SOMEONE_STEPS = 5, 0.8, 20
+
+
+@dataclass(frozen=True)
+class Feed:
+    product: str
+    grid: Grid
+
+    baseline: ClassVar[str] = CONSTANT
+    unknown_height_m: ClassVar[float] = 0.0  # of a radar that is not placed
+
+    def fitted(self, shape: Shape, model: type[PoseModel], rows: Array) -> Shape:
+        """`shape` with what the product decides, given some training rows [sample, ...]."""
+        return replace(shape, cells=rows.shape[1:], coarsening=1, frames_per_step=1)
+
+    def tensor(self, rows: Array, shape: Shape) -> Tensor:
+        """One radar's stored rows as a model's [sample, frame, *cells]."""
+        values = torch.from_numpy(rows)
+        return (values if values.is_complex() else values.float())[:, None]
+
+    def reduces(self, shape: Shape) -> bool:
+        """Whether `tensor` is worth doing once and keeping."""
+        return False
+
+    def anchors_m(self, rows: Array) -> Floats:
+        """[sample, xyz] where the first radar's rows put the person, without any learning."""
+        return np.zeros((len(rows), 3))
+
+    def mover(self, data: Dataset, coarsening: int) -> Mover | None:
+        return None
+
+    def shows_someone(self, rows: Sequence[Array], pose_m: Floats, shape: Shape) -> bool:
+        """Whether there is an echo at a predicted pose. A model answers even if there is none.
+
+        `rows` are the latest samples' [radar, ...], and end with the pose's own.
+        """
+        return True
+
+    def picture(self, row: Array) -> dict[str, Any]:
+        """What a video shows of the first radar's row: arguments of `film`."""
+        return {}
+
+    def describe(self, shape: Shape) -> str:
+        return f"{shape.frames} x {' x '.join(map(str, shape.cells))} of {self.product} per radar"
+
+
+class HeatmapFeed(Feed):
+    baseline, unknown_height_m = "mean pose at peak", 1.0
+
+    def fitted(self, shape: Shape, model: type[PoseModel], rows: Array) -> Shape:
+        grid = self.grid
+        coarsest = math.floor(model.coarsest_cell_m / grid.cell_m + 1e-6)
+        coarsening = max(1, min(shape.coarsening, coarsest, *grid.shape))
+        return replace(
+            shape,
+            frames=LAGS * shape.frames,
+            cells=(grid.shape[0] // coarsening, grid.shape[1] // coarsening),
+            coarsening=coarsening,
+            cell_m=grid.cell_m * coarsening,
+            corner_m=[grid.depth_m[0], grid.across_m[0]],
+        )
+
+    def tensor(self, rows: Array, shape: Shape) -> Tensor:
+        return model_input(rows, shape.coarsening)
+
+    def reduces(self, shape: Shape) -> bool:
+        return shape.coarsening > 1
+
+    def anchors_m(self, rows: Array) -> Floats:
+        return peaks_m(rows, *self.grid.axes_m)
+
+    def mover(self, data: Dataset, coarsening: int) -> Mover | None:
+        return Mover.of(data, coarsening)
+
+    def shows_someone(self, rows: Sequence[Array], pose_m: Floats, shape: Shape) -> bool:
+        radars = (RadarRecord(position_m=place_m, axis=axis) for place_m, axis in shape.mountings)
+        each = zip(radars, rows[-1], strict=True)
+        return all(echoes_db(self.grid, r, pose_m[None], [row])[0] >= SOMEONE_DB for r, row in each)
+
+    def picture(self, row: Array) -> dict[str, Any]:
+        return {"heatmap_db": row[0]}
+
+    def describe(self, shape: Shape) -> str:
+        cells = f"{shape.cells[0]} x {shape.cells[1]} cells of {100 * shape.cell_m:g} cm"
+        return f"{shape.frames} heatmaps per radar, {cells}"
+
+
+class PointFeed(Feed):
+    """A frame's first 64 points, which are the strongest of those that move. NaN follows them."""
+
+    baseline = "mean pose at points"
+
+    def fitted(self, shape: Shape, model: type[PoseModel], rows: Array) -> Shape:
+        known = np.ma.masked_invalid(rows[:, :MODEL_POINTS].reshape(-1, len(FEATURES)))
+        moments = known.mean(axis=0, dtype=float), known.std(axis=0, dtype=float)
+        spread = [[round(value, 3) or 1.0 for value in m.filled(1).tolist()] for m in moments]
+        shape = super().fitted(shape, model, rows)
+        return replace(shape, cells=(MODEL_POINTS, len(FEATURES)), spread=spread)
+
+    def tensor(self, rows: Array, shape: Shape) -> Tensor:
+        points = torch.full((len(rows), 1, *shape.cells), torch.nan)
+        points[:, 0, : rows.shape[1]] = torch.from_numpy(rows[:, :MODEL_POINTS])
+        return points
+
+    def reduces(self, shape: Shape) -> bool:
+        return True
+
+    def anchors_m(self, rows: Array) -> Floats:
+        moving = np.where(rows[..., [VELOCITY]] != 0, rows[..., :3] * [1, 1, 0], np.nan)
+        return np.ma.median(np.ma.masked_invalid(moving), axis=1).filled(np.nan)
+
+    def shows_someone(self, rows: Sequence[Array], pose_m: Floats, shape: Shape) -> bool:
+        points = np.concatenate([row.reshape(-1, len(FEATURES)) for row in rows[-_SOMEONE_STEPS:]])
+        away_m = np.linalg.norm(points[:, :2] - centre_m(pose_m[None])[:, :2], axis=1)
+        return bool(((away_m < _SOMEONE_M) & (points[:, VELOCITY] != 0)).sum() >= _SOMEONE_POINTS)
+
+    def picture(self, row: Array) -> dict[str, Any]:
+        return {"points_m": row[np.isfinite(row[:, 0]), :3]}
+
+    def describe(self, shape: Shape) -> str:
+        return f"{shape.frames} frame(s) of up to {shape.cells[0]} points per radar"
+
+
+FEEDS = {Heatmaps.name: HeatmapFeed, Points.name: PointFeed}
+
+
+def feed_for(model: type[PoseModel], grid: Grid) -> Feed:
+    return FEEDS.get(model.reads, Feed)(model.reads, grid)
+
+
+def model_input(heatmap_db: Floats, coarsening: int) -> Tensor:
+    """One radar's [sample, lag, depth, across] as float16 magnitudes, each sample's peak being 1.
+
+    Being relative to the peak, the input depends neither on range nor on a radar's gain.
+    """
+    level_db = torch.from_numpy(heatmap_db).to(torch.float32, copy=True)
+    level_db -= level_db.amax(dim=(1, 2, 3), keepdim=True)
+    magnitude = level_db.clamp_(min=-RANGE_DB).mul_(math.log(10) / 20).exp_()
+    if coarsening > 1:
+        magnitude = avg_pool2d(magnitude, coarsening)
+        magnitude /= magnitude.amax(dim=(1, 2, 3), keepdim=True)
+    return magnitude.half()
