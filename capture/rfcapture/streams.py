@@ -26,6 +26,7 @@ class Stream:
     info: StreamInfo
     entry: CameraConfig | RadarConfig | None = None  # of its name, in the take's rig.toml
 
+    steady: ClassVar[bool] = False  # whether it keeps its beat, however its stamps scatter
     is_label: ClassVar[bool] = False  # made from a recording, so it does not set a take's span
     # How far off a start that nobody measured is taken to be. `rfcalib` finds it from the motion.
     assumed_error_ns: ClassVar[int] = 5_000_000_000
@@ -96,7 +97,7 @@ class Stream:
             if counted is None:
                 counted = rfsync.number_frames(stamp_ns, self.info.period_ns)
             return rfsync.FrameTimes(stamp_ns, np.full(len(stamp_ns), shared_ns), counted)
-        fit = rfsync.fit_frame_times(stamp_ns, self.info.period_ns, counted)
+        fit = rfsync.fit_frame_times(stamp_ns, self.info.period_ns, counted, steady=self.steady)
         error_ns = fit.error_ns + self.clock.error_ns(fit.time_ns) + shared_ns
         return rfsync.FrameTimes(self.clock.to_reference(fit.time_ns), error_ns, fit.frame_number)
 
@@ -173,6 +174,8 @@ class RadarStream(Stream):
 @dataclass(frozen=True, eq=False)
 class PointStream(Stream):
     """The points that a radar's own firmware found."""
+
+    steady = True
 
     @property
     def period_ns(self) -> int:

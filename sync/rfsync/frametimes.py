@@ -44,11 +44,14 @@ def number_frames(stamp_ns: Ints, period_ns: float) -> Ints:
     return number - number[0]
 
 
-def fit_frame_times(stamp_ns: Ints, period_ns: float, counter: Ints | None = None) -> FrameTimes:
+def fit_frame_times(
+    stamp_ns: Ints, period_ns: float, counter: Ints | None = None, *, steady: bool = False
+) -> FrameTimes:
     """Fit stamps [frame] against frame numbers: a late stamp or a hole moves no other frame.
 
     Without the device's `counter`, frames are numbered from the stamps. Where a stream keeps no
-    beat, as a phone's or a webcam's in the dark, it keeps its stamps.
+    beat, as a phone's or a webcam's in the dark, it keeps its stamps. A radar is `steady`, however
+    its stamps scatter.
     """
     if counter is None or np.any(np.diff(counter) <= 0):
         counter = number_frames(stamp_ns, period_ns)
@@ -63,6 +66,7 @@ def fit_frame_times(stamp_ns: Ints, period_ns: float, counter: Ints | None = Non
     steps = np.diff(since_ns, prepend=0) / max(beat_ns, 1)
     off_beat = _nearby(np.abs(_nearby(steps - np.rint(steps), np.median)), np.max)
     unsteady = np.maximum(scatter_ns / max(beat_ns, 1), off_beat) > UNSTEADY_PERIODS
+    unsteady &= not steady
     time_ns = stamp_ns - np.rint(np.where(unsteady, 0, late_ns)).astype(np.int64)
     # Few frames leave the beat itself uncertain, which shows at the stream's ends.
     steady_ns = 2 * scatter_ns * (1 + 2 * RUN_FRAMES / len(number))

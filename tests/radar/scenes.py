@@ -160,6 +160,15 @@ def real_coherence(data, folder, calibrated=True, search_m=0.0):
     return found
 
 
+def real_point_misses_m(data, folder):
+    """For each reflector, how far away in the horizontal plane the nearest point is."""
+    calibration = data / REAL_CASCADE / "calibration.mat"
+    capture = rfradar.open_capture(real_capture(data, folder / "real"), calibration=calibration)
+    points_m = rfradar.PointFinder(capture.profile)(capture[0])[:, :2]
+    true_m = np.array([real_position_m(*reflector) for reflector in REAL_REFLECTORS])
+    return np.linalg.norm(true_m[:, None] - points_m, axis=-1).min(axis=1)
+
+
 def openradar_capture(data, folder, name="simple_frame_1", order="iiqq"):
     """One of OpenRadar's real frames as a DCA1000 file, and a config for I-first words."""
     stored = np.load(data / f"radar/OpenRadar/{name}.npy")

@@ -8,10 +8,12 @@ from typing import Any
 from tools.benchmarks.harness import DATA, Figure, benchmark, best_seconds, run_command
 
 
-def _openradar() -> Any:
+def openradar() -> Any:
     import numpy as np
 
-    vars(np)["complex"] = complex  # an alias that numpy has dropped and OpenRadar still uses
+    vars(np).update(
+        complex=complex, complex_=complex
+    )  # aliases that numpy has dropped and OpenRadar still uses
     from mmwave import dsp
 
     return dsp
@@ -22,7 +24,7 @@ def _openradar_imager(imager: Any) -> Callable[[Any], Any]:
     import cv2
     import numpy as np
 
-    dsp, profile = _openradar(), imager.profile
+    dsp, profile = openradar(), imager.profile
     _, steering = dsp.gen_steering_vec(90, 1, len(imager.channels[0]))
     depth_m, across_m = np.meshgrid(imager.depth_m, imager.across_m, indexing="ij")
     range_m = np.hypot(depth_m, across_m)
@@ -100,7 +102,7 @@ def cube(scratch: Path) -> Iterator[Figure]:
     import rfradar
     from tests.radar.scenes import shipped
 
-    dsp = _openradar()
+    dsp = openradar()
     from mmwave.dataloader import DCA1000
 
     frames, loops, samples = 400, 128, 512
@@ -116,7 +118,7 @@ def cube(scratch: Path) -> Iterator[Figure]:
         for chosen, part in rfradar.range_doppler_batches(capture):
             cubes[0, chosen[0] : chosen[-1] + 1] = part
 
-    def openradar() -> None:
+    def theirs() -> None:
         for frame, out in zip(words, cubes[1], strict=True):
             signals = DCA1000.organize(frame, loops, 1, samples)
             by_range = dsp.range_processing(signals, dsp.Window.HANNING)
@@ -136,7 +138,7 @@ def cube(scratch: Path) -> Iterator[Figure]:
 
     raw = capture.raw(slice(None))
     ours_s, memory_s, openradar_s, *xwr_s = best_seconds(
-        ours, lambda: rfradar.trd_cube(raw), openradar, lambda: xwr(1), lambda: xwr(8), repeats=3
+        ours, lambda: rfradar.trd_cube(raw), theirs, lambda: xwr(1), lambda: xwr(8), repeats=3
     )
     # Up to a constant, all three must have computed the same cube. OpenRadar's window differs.
     for other, least in ((cubes[1], 0.9), (cubes[2], 0.999)):

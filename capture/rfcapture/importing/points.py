@@ -71,7 +71,7 @@ def _on_the_beat(stamp_ns: Ints, number: Ints | None) -> Ints:
     if number is None or len(number) < 2:
         return stamp_ns
     period_ns = (stamp_ns[-1] - stamp_ns[0]) / number[-1]
-    return rfsync.fit_frame_times(stamp_ns, period_ns, number).time_ns
+    return rfsync.fit_frame_times(stamp_ns, period_ns, number, steady=True).time_ns
 
 
 def _read_uart(path: Path) -> PointTable:

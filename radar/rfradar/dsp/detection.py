@@ -17,6 +17,7 @@ _MARGIN_DB = 3.0  # real noise is neither white nor independent between channels
 _GUARD_M, _TRAINING_M = 0.6, 1.0  # a body is about a metre deep, and must not mask itself
 _NEAREST_M = 0.25  # the antennas' own leakage lies nearer
 _SIDELOBES_DB = 28.0  # under the strongest cell in a row or column; the Hann window's are at 31
+_SHOULDER = 0.2  # of the next range bin's power: a body fills many bins, and few are peaks
 _SECOND_PEAK = 0.4  # of a beam scan's highest, in power; sidelobes reach 0.05
 _WIDEST_SINE = 0.94
 _ALIAS_GAIN = 1.2  # in beam power, before a velocity beyond the profile's limit is believed
@@ -117,7 +118,7 @@ class PointFinder:
         return np.ascontiguousarray(spectrum[..., : profile.range_bins])
 
     def _cells(self, power: Floats) -> tuple[Ints, Ints, Floats]:
-        """Doppler bin, range bin and SNR of the range peaks in [doppler, range] that pass CFAR.
+        """Doppler bin, range bin and SNR of the cells of [doppler, range] that pass CFAR.
 
         It is the smallest-of kind: the noise is that of the quieter side in range.
         """
@@ -133,7 +134,7 @@ class PointFinder:
         heard = power * far
         strongest = np.maximum(heard.max(axis=0), heard.max(axis=1, keepdims=True))
         found = (heard > self._threshold * noise) & (heard > strongest / 10 ** (_SIDELOBES_DB / 10))
-        found &= (power > np.roll(power, 1, axis=1)) & (power >= np.roll(power, -1, axis=1))
+        found &= power > _SHOULDER * np.maximum(np.roll(power, 1, 1), np.roll(power, -1, 1))
         doppler, bin_ = np.nonzero(found)
         kept = np.argsort(-power[found], kind="stable")[:MOST_POINTS]
         return doppler[kept], bin_[kept], (power[found] / noise[found])[kept]

@@ -24,7 +24,9 @@ def record(study, people, seconds=2):
 
 
 def calibrate(patch, cameras, name):
-    patch.setattr(rfcalib, "ensure_cameras", lambda *_: SimpleNamespace(cameras=cameras))
+    patch.setattr(
+        rfcalib, "ensure_cameras", lambda *_: SimpleNamespace(cameras=cameras, fingerprint=name)
+    )
     patch.setattr(rfcalib, "cameras_fingerprint", lambda *_: name)
 
 

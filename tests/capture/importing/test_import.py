@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -18,26 +17,6 @@ from tests.capture.drivers.takes import film, frames_shown, noise
 UNIX_NS = 1_750_000_000 * 10**9
 ONE_LOOP = rfradar.PROFILES_DIR / "cascade-one-loop-77.toml"
 CHIP = rfradar.PROFILES_DIR / "iwr6843isk.cfg"
-
-
-@pytest.fixture
-def study(tmp_path):
-    return create_study(tmp_path / "étude 1", cameras=2)
-
-
-@pytest.fixture
-def files(tmp_path):
-    (tmp_path / "old files").mkdir()
-    return tmp_path / "old files"
-
-
-@pytest.fixture
-def bring(run, study):
-    def bring(*arguments, exit_code=0):
-        result = run("rfcapture import --json", *arguments, cwd=study.root, exit_code=exit_code)
-        return result.output if exit_code else json.loads(result.stdout)
-
-    return bring
 
 
 def cascade(folder, time_us):

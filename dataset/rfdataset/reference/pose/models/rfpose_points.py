@@ -1,7 +1,5 @@
 """Our own model for point clouds: a PointNet for each frame, then causal layers over time."""
 
-import os
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, pad
@@ -11,14 +9,13 @@ from rfdataset.reference.pose.losses import masked_error_m
 from rfdataset.reference.pose.model import PoseModel, Shape
 from rfradar.points.clouds import INTENSITY, VELOCITY
 
-X = lambda name, default: type(default)(os.environ.get(name, default))
-WIDTHS = (X("W", 48), 2 * X("W", 48))  # of the layers over a point
-FEATURES = X("FEAT", 192)
+# Chosen on MARS's validation part and on simulated walks.
+WIDTHS = (48, 96)  # of the layers over a point
+FEATURES = 192
 REACHES = (1, 2, 4, 8)  # in samples, of each layer over time
-FOLLOWING_STEPS = X("FOLLOW", 8)
-DROPPED_SHARE = X("DROP", 0.15)
-SHIFT_M = X("SHIFT", 0.1)
-GROWTH = X("GROW", 0.0)
+FOLLOWING_STEPS = 8
+DROPPED_SHARE = 0.15  # of the points, in training
+SHIFT_SHARE = 0.2  # of how far the people of a batch stand apart
 
 
 def _with_earlier(values: Tensor, reach: int) -> Tensor:
@@ -37,7 +34,7 @@ class FromThePast(nn.Module):
         output = nn.Linear(FEATURES, FEATURES)
         output.weight.data.mul_(0.1)
         self.mix = nn.Sequential(
-            nn.Linear(3 * FEATURES, FEATURES), nn.ReLU(), nn.Dropout(X("DO", 0.1)), output
+            nn.Linear(3 * FEATURES, FEATURES), nn.ReLU(), nn.Dropout(0.1), output
         )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -58,8 +55,8 @@ def follow(points: Tensor) -> Tensor:
 
 
 class RFPosePoints(PoseModel):
-    reads, causal, contexts = "points", True, (X("CTX", 32),) * 2
-    batch_share = X("BS", 0.25)  # it learns from every sample of an input's context
+    reads, causal, contexts = "points", True, (32, 32)
+    batch_share = 0.25  # it learns from every sample of an input's context
     augments_itself = True
     sample_s = 0.02
     most_held_out = 0.21  # few people are better learnt from than held out
@@ -74,6 +71,8 @@ class RFPosePoints(PoseModel):
         self.output = nn.Linear(FEATURES, 3 * len(shape.skeleton))
         mean_m = torch.tensor(shape.mean_pose_m)
         self.usual_m = mean_m.mean(dim=0).tolist()
+        # How far to trust `follow` in x and y: people who stay in place are better left there.
+        self.following = nn.Parameter(torch.ones(2))
         self.output.weight.data.zero_()
         self.output.bias.data.copy_((mean_m - mean_m.mean(dim=0)).flatten())
 
@@ -86,8 +85,7 @@ class RFPosePoints(PoseModel):
         usual_m = points.new_tensor(self.usual_m)
         floor_m = follow(points.transpose(1, 2).flatten(2, 3))
         floor_m = torch.where(floor_m.isfinite(), floor_m, usual_m[:2])
-        if X("NOCENTRE", 0):
-            floor_m = 0 * floor_m + usual_m[:2]
+        floor_m = usual_m[:2] + self.following * (floor_m - usual_m[:2])
         origin_m = torch.cat([floor_m, usual_m[2].expand_as(floor_m[..., :1])], dim=2)
         level = (points[..., [INTENSITY]] / self.shape.spread[0][INTENSITY]).asinh()
         near_m = points[..., :3] - origin_m[:, None, :, None]
@@ -115,18 +113,12 @@ class RFPosePoints(PoseModel):
 
     def _varied(self, points: Tensor, true_m: Tensor) -> tuple[Tensor, Tensor]:
         """The same motion a little to one side, with some of its points lost."""
-        shift_m = (
-            SHIFT_M * torch.randn_like(true_m[:, :1, :1]) * true_m.new_tensor([1, 1, X("ZS", 0.3)])
-        )
+        places_m = true_m.nanmean(dim=(1, 2))
+        apart_m = (places_m - places_m.nanmean(dim=0)).square().nanmean(dim=0).sqrt().nan_to_num()
+        shift_m = SHIFT_SHARE * apart_m * torch.randn_like(true_m[:, :1, :1])
         points = points + pad(shift_m, (0, 2))[:, None]
-        if X("JIT", 0.0):
-            points = points + pad(X("JIT", 0.0) * torch.randn_like(points[..., :3]), (0, 2))
-        if X("GAIN", 0.0):
-            points[..., INTENSITY] *= (
-                X("GAIN", 0.0) * torch.randn_like(points[:, :1, :1, :1, 0])
-            ).exp()
         lost = torch.rand_like(points[..., :1]) < DROPPED_SHARE
         return points.masked_fill(lost, torch.nan), true_m + shift_m
 
     def phases(self) -> list[Phase]:
-        return [self.regression(self._loss, X("LR", 0.004))]
+        return [self.regression(self._loss)]
