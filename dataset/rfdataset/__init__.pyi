@@ -1,3 +1,4 @@
+from . import preprocessing as preprocessing
 from .exchange.hdf5 import export_hdf5 as export_hdf5
 from .exchange.hiber_export import export_hiber as export_hiber
 from .exchange.hiber_import import import_hiber as import_hiber

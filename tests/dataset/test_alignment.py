@@ -12,10 +12,10 @@ import rfdataset
 import rfradar
 from rfcore.errors import InputError
 from rfdataset import Grid, SplitRules
+from rfdataset.preprocessing import RadarFrames, pair_frames, sample_heatmaps
 from rfdataset.products.contents import Contents
 from rfdataset.products.cubes import Cubes
-from rfdataset.products.heatmaps import Heatmaps, sample_heatmaps
-from rfdataset.products.pairing import RadarFrames, pair_frames
+from rfdataset.products.heatmaps import Heatmaps
 from rfdataset.splits.plan import SplitPlan
 from rfdataset.writing.assembly import assembling
 from rfdataset.writing.samples import (

@@ -15,6 +15,7 @@ import rfdataset
 from rfrig import cli
 from rfrig.commands.rig.demo import CHAIN
 from rfrig.sim.bulk import Plan, simulate
+from tests.dataset import mars
 from tests.dataset.reference.gaits import people
 
 ROOT = Path(__file__).parents[2]
@@ -22,7 +23,9 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PROGRAMS = {program.name: program for program in cli.PROGRAMS}
 
 # These need a rig, a download or hours, so only their options are checked.
-NOT_RUN = re.compile(r"rfcapture (install|check|record)|--reflector|rfdataset import|--paper")
+NOT_RUN = re.compile(
+    r"rfcapture (install|check|record)|--reflector|rfdataset import|--paper|mars.zarr"
+)
 SHORTENED = {"rfrig simulate": "--seconds 2", "rfdataset train-reference": "--minutes 0.004"}
 
 
@@ -95,5 +98,7 @@ def write_own_files(folder, demo, data):
     ((chip, config),) = streams("single-chip")
     shutil.move(chip / "adc_data.bin", files)
     shutil.copy(config, files / "radar.cfg")
+    for file in mars.write_recording(data, folder / "mars", 2, 5, 100):
+        shutil.move(file, files)
     rfdataset.write_arrays(files / "gaits.zarr", people(), split=rfdataset.SplitRules("100/0"))
     return files

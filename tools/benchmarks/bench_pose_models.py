@@ -110,7 +110,7 @@ def table(scratch: Path) -> Iterator[Figure]:
 
     dataset, test_cm = _dataset(), {}
     yield Figure("Simulated samples", len(rfdataset.open(dataset)), "samples", at_least=5000)
-    for model in MODELS:
+    for model in [name for name, kind in MODELS.items() if kind.reads == "heatmap"]:
         report = train_reference(dataset, Settings(model, MINUTES), runs_dir=KEPT / "runs")
         assert report
         validation_cm, fall_cm = _validation_cm(report["run"])

@@ -18,7 +18,6 @@ _REACH_M, _HALF_WIDTH_M, _NEAREST_M = 10.0, 5.0, 0.4
 _HEARD = 6.0  # a frame's peak over its median; noise alone reaches about 4
 _NOISE, _SIDELOBES = 3.5, 0.1  # cells count above this many medians, and this share of the peak
 _BODY_TOLERANCE_M = 0.08  # a sitting or bent body strays nearly this far from the blobs
-_MARS_TOLERANCE_M = 0.4  # a firmware's points gather on the one limb that moves
 _POINT_BLUR_M, _POINT_BLUR_COSINE = 0.04, 0.04
 _STILL_WEIGHT = 0.1  # how often a frame without labelled movement is chosen
 
@@ -41,9 +40,7 @@ class Echoes:
     cosine: Floats  # [frame, point] of the angle to the array's axis
     resolution: Resolution
     clock_error_s: float  # what the stream claims for its times
-    tolerance_m: float = (
-        _BODY_TOLERANCE_M  # how far from rightly placed labels they may seem to lie
-    )
+    tolerance_m: float = _BODY_TOLERANCE_M  # how far from right labels they may seem to lie
 
     def __getitem__(self, frames: Ints) -> Echoes:
         time_s, range_m, cosine = (a[frames] for a in (self.time_s, self.range_m, self.cosine))
@@ -99,7 +96,8 @@ def point_echoes(
     position_m = np.array(drawn, np.float32).reshape(-1, POINTS, 3)
     range_m = np.linalg.norm(position_m, axis=-1)
     resolution = Resolution(_POINT_BLUR_M, _POINT_BLUR_COSINE, 0.0)
-    tolerance_m = 2 * _BODY_TOLERANCE_M if labels.is_walk else _MARS_TOLERANCE_M
+    # In exercises on the spot the points gather on one limb, which says little about a mounting.
+    tolerance_m = 2 * _BODY_TOLERANCE_M if labels.is_walk else np.inf
     cosine = position_m[..., 0] / range_m
     return Echoes(time_s[heard], range_m, cosine, resolution, clock_error_ns / 1e9, tolerance_m)
 

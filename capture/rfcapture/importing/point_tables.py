@@ -70,6 +70,8 @@ def read_point_table(path: Path) -> PointTable:
     key = "frame" if "frame" in columns else "time"
     if np.isnan(columns[key]).any():
         raise InputError(f"{path} has rows without a {key}. Each point needs one.")
+    if key == "frame" and (broken := columns[key][columns[key] % 1 != 0]).size:
+        raise InputError(f"{path} has the frame number {broken[0]:g}. Write them as whole numbers.")
     steps = np.diff(columns[key])
     if (steps < 0).sum() > max(_SHUFFLED_SHARE * (steps != 0).sum(), 1):  # sorted by another column
         order = np.argsort(columns[key], kind="stable")

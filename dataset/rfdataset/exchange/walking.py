@@ -16,9 +16,9 @@ from rfcore.errors import InputError, import_extra, suggestion
 from rfcore.files import fingerprint, replacing
 from rfcore.tables import read_table
 from rfcore.text import name_key
+from rfdataset.preprocessing import RadarFrames, pair_frames
 from rfdataset.products.contents import Contents
 from rfdataset.products.cubes import Cubes, cube_steps
-from rfdataset.products.pairing import RadarFrames, pair_frames
 from rfdataset.splits.plan import SplitRules
 from rfdataset.writing.assembly import Assembly, assembling
 from rfdataset.writing.outcome import BuildReport

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-import rfradar
 from rfcore.arrays import Floats, Ints
 from rfcore.skeleton import Skeleton
-from rfcore.workers import only_cores
+from rfdataset.preprocessing import sample_heatmaps
 from rfdataset.products.product import Product, Radar, columns, moments, widened
 from rfdataset.storage.chunks import Array
-from rfdataset.storage.layout import LAGS, Flag, Grid, radar_path, to_decibels
+from rfdataset.storage.layout import LAGS, Flag, Grid, radar_path
 from rfdataset.storage.records import RadarRecord, Rows
 
 BEAM_HALF_ANGLE_RAD = np.radians(70)
@@ -73,47 +71,6 @@ def echoes_db(grid: Grid, radar: RadarRecord, pose_m: Floats, rows: list[Floats]
     """[sample] how far the echo of each pose [sample, keypoint, xyz] rises over the background."""
     boxes = _boxes(grid, radar.to_heatmap(pose_m[:, None]))
     return np.array([_echo_db(widened(row), box) for row, box in zip(rows, boxes, strict=True)])
-
-
-def sample_heatmaps(
-    capture: rfradar.Capture, frames: Ints, grid: Grid, mirrored: bool = False
-) -> Iterator[Floats]:
-    """Yield float16 dB [lag, depth, across] for each row of `Pairing.frames`."""
-    imager, usable = (
-        _imager(capture.profile, grid, mirrored),
-        rfradar.differenceable_frames(capture),
-    )
-    ready: dict[int, Floats] = {}
-    for lags in frames.tolist():
-        for frame in lags:
-            if frame not in ready:
-                ready = {kept: heatmap for kept, heatmap in ready.items() if kept >= lags[0]}
-                ready |= _block(capture, imager, usable, frame)
-        yield np.stack([ready[frame] for frame in lags])
-
-
-def _block(
-    capture: rfradar.Capture, imager: rfradar.Imager, usable: Ints, frame: int
-) -> dict[int, Floats]:
-    """The heatmaps of the fixed block of frames that holds this one.
-
-    The last bit of a matrix product depends on the shape of its batch. With fixed batches, a
-    resumed or extended build gives the same bytes as a fresh one.
-    """
-    first = frame - frame % imager.batch
-    frames = usable[slice(*np.searchsorted(usable, [first, first + imager.batch]))]
-    with only_cores(1):
-        return {
-            number: to_decibels(magnitude)
-            for numbers, batch in rfradar.heatmap_batches(capture, imager, frames)
-            for number, magnitude in zip(numbers.tolist(), batch, strict=True)
-        }
-
-
-@lru_cache(4)
-def _imager(profile: rfradar.Profile, grid: Grid, mirrored: bool) -> rfradar.Imager:
-    depth_m, across_m = grid.axes_m
-    return rfradar.Imager(profile, depth_m=depth_m, across_m=-across_m if mirrored else across_m)
 
 
 def _boxes(grid: Grid, points_m: Floats) -> Ints:

@@ -12,7 +12,7 @@ import rfradar
 from rfcore.arrays import Floats, Ints
 from rfcore.rigid import Rigid
 from rfcore.skeleton import Skeleton
-from rfdataset.products.pairing import RadarFrames
+from rfdataset.preprocessing import RadarFrames
 from rfdataset.storage.chunks import Array
 from rfdataset.storage.layout import Grid, radar_path
 from rfdataset.storage.records import RadarRecord, Rows

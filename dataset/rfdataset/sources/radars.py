@@ -12,7 +12,7 @@ import rfcapture
 from rfcore.arrays import Bools, Floats
 from rfcore.files import fingerprint
 from rfcore.rigid import Rigid
-from rfdataset.products.pairing import RadarFrames
+from rfdataset.preprocessing import RadarFrames
 from rfdataset.products.product import Radar
 from rfdataset.storage.records import RadarRecord
 

@@ -16,8 +16,8 @@ from rfcapture.corrections import Correction
 from rfcapture.manifest import Manifest
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
+from rfdataset.preprocessing import Pairing, pair_frames
 from rfdataset.products.contents import Contents
-from rfdataset.products.pairing import Pairing, pair_frames
 from rfdataset.products.product import Product, Radar
 from rfdataset.sources.radars import known_valid, radar_record, take_radar
 from rfdataset.storage.chunks import Array

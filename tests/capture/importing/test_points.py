@@ -57,6 +57,7 @@ def test_times_of_arrival_are_put_on_the_radars_beat(study, files, bring):
         ("frame,x,y", [FRAMES, X, -Y], "behind the radar"),
         ("x,y,z", [X, Y, Z], "a frame number or a time"),
         ("frame,x,y", [FRAMES, X, Y], "--fps"),
+        ("frame,x,y", [11 + FRAMES / 1000, X, Y], "whole numbers"),
     ],
 )
 def test_doubtful_tables_are_refused(study, files, bring, header, columns, words):

@@ -16,8 +16,8 @@ from rfcalib import Poses, write_trc
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.progress import progress
+from rfdataset.preprocessing import Pairing, pair_frames
 from rfdataset.products.contents import product_class
-from rfdataset.products.pairing import Pairing, pair_frames
 from rfdataset.products.product import Radar
 from rfdataset.reference.engine.reporting import counted
 from rfdataset.reference.pose.inputs import widened

@@ -17,7 +17,7 @@ from rfcapture.importing.points import find_points, holds_points
 from rfcapture.manifest import MANIFEST_FILE
 from rfcore.errors import InputError
 from rfcore.rigid import is_upright
-from rfdataset.products.pairing import RadarFrames
+from rfdataset.preprocessing import RadarFrames
 from rfdataset.products.product import Radar
 from rfdataset.sources.radars import take_radar
 

@@ -1,17 +1,19 @@
-"""Which radar frames make each sample. Builds and predictions both go through here."""
+"""The radar frames of each sample, and their heatmaps, for builds and predictions alike."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 import rfradar
 import rfsync
-from rfcore.arrays import Bools, Ints
-from rfdataset.storage.layout import LAGS
+from rfcore.arrays import Bools, Floats, Ints
+from rfcore.workers import only_cores
+from rfdataset.storage.layout import LAGS, Grid, to_decibels
 from rfsync import SAMPLE_PERIOD_NS
 
 _AROUND = np.arange(LAGS + 1) - LAGS // 2
@@ -95,3 +97,44 @@ def _around(radar: RadarFrames, time_ns: Ints) -> tuple[Ints, dict[str, Bools]]:
         "frame dropped by {}": (middle < 0) | broken,
         "frame of {} incomplete": ~radar.valid[frames].all(axis=1),
     }
+
+
+def sample_heatmaps(
+    capture: rfradar.Capture, frames: Ints, grid: Grid, mirrored: bool = False
+) -> Iterator[Floats]:
+    """Yield float16 dB [lag, depth, across] for each row of `Pairing.frames`."""
+    imager, usable = (
+        _imager(capture.profile, grid, mirrored),
+        rfradar.differenceable_frames(capture),
+    )
+    ready: dict[int, Floats] = {}
+    for lags in frames.tolist():
+        for frame in lags:
+            if frame not in ready:
+                ready = {kept: heatmap for kept, heatmap in ready.items() if kept >= lags[0]}
+                ready |= _block(capture, imager, usable, frame)
+        yield np.stack([ready[frame] for frame in lags])
+
+
+def _block(
+    capture: rfradar.Capture, imager: rfradar.Imager, usable: Ints, frame: int
+) -> dict[int, Floats]:
+    """The heatmaps of the fixed block of frames that holds this one.
+
+    The last bit of a matrix product depends on the shape of its batch. With fixed batches, a
+    resumed or extended build gives the same bytes as a fresh one.
+    """
+    first = frame - frame % imager.batch
+    frames = usable[slice(*np.searchsorted(usable, [first, first + imager.batch]))]
+    with only_cores(1):
+        return {
+            number: to_decibels(magnitude)
+            for numbers, batch in rfradar.heatmap_batches(capture, imager, frames)
+            for number, magnitude in zip(numbers.tolist(), batch, strict=True)
+        }
+
+
+@lru_cache(4)
+def _imager(profile: rfradar.Profile, grid: Grid, mirrored: bool) -> rfradar.Imager:
+    depth_m, across_m = grid.axes_m
+    return rfradar.Imager(profile, depth_m=depth_m, across_m=-across_m if mirrored else across_m)
