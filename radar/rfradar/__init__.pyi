@@ -2,6 +2,7 @@ from .antennas import BOARDS as BOARDS
 from .antennas import SPEED_OF_LIGHT_M_PER_S as SPEED_OF_LIGHT_M_PER_S
 from .antennas import board_name as board_name
 from .calibration import ChannelCalibration as ChannelCalibration
+from .calibration import ChannelErrors as ChannelErrors
 from .calibration import load_calibration as load_calibration
 from .calibration import measure_calibration as measure_calibration
 from .config import PROFILES_DIR as PROFILES_DIR
@@ -15,6 +16,8 @@ from .dsp.cubes import projections as projections
 from .dsp.cubes import spectrogram as spectrogram
 from .dsp.cubes import trd_cube as trd_cube
 from .dsp.detection import PointFinder as PointFinder
+from .dsp.focus import Snapshots as Snapshots
+from .dsp.focus import sharpest as sharpest
 from .dsp.imaging import Imager as Imager
 from .dsp.imaging import cell_centres as cell_centres
 from .export.cubes import export_cubes as export_cubes

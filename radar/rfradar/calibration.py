@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rfcore.arrays import Bools, Complexes, Ints
+from rfcore.arrays import Bools, Complexes, Floats, Ints
 from rfcore.errors import InputError
 from rfcore.files import replacing
-from rfradar.antennas import SPEED_OF_LIGHT_M_PER_S
+from rfradar.antennas import CASCADE, SPEED_OF_LIGHT_M_PER_S
 from rfradar.dsp.windows import hann
 from rfradar.matfile import read_fields
 from rfradar.profile import Profile
 
 PADDING = 5  # the range transform is zero-padded to this many times the samples
-_MAX_SPREAD_BINS = 5  # padded bins from the median; a peak further off is another object
+_MAX_SPREAD_M = 0.06  # from the median range; a peak further off is another object
 _SEARCH_M = 2.0
 _REQUIRED = (
     "calibResult.RangeMat",
@@ -23,6 +24,49 @@ _REQUIRED = (
     "params.Sampling_Rate_sps",
 )
 _SPECTRUM = "calibResult.Rx_fft"
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelErrors:
+    """What each channel adds to an echo, as found from moving things. Arrays are [tx, rx]."""
+
+    transmitters: tuple[int, ...]  # of the rows
+    centre_hz: float  # where the phases hold
+    phase_rad: Floats
+    delay_s: Floats
+    squint_spread: float = 0.0  # how unsure boresight is, as a direction cosine
+
+    range_m = 0.0
+    notes = ()
+
+    def suit(self, profile: Profile) -> bool:
+        low_hz, high_hz = profile.band_hz
+        known = set(profile.transmitters) <= set(self.transmitters)
+        return known and low_hz < self.centre_hz < high_hz and profile.board == CASCADE
+
+    def correction(self, profile: Profile) -> Complexes:
+        """complex64 [chirp, rx, sample]"""
+        at = np.ix_([self.transmitters.index(t) for t in profile.transmitters], profile.enabled_rx)
+        turns = self.delay_s[at][..., None] * (profile.frequency_hz - self.centre_hz)
+        return np.exp(-1j * (self.phase_rad[at][..., None] + 2 * np.pi * turns)).astype(
+            np.complex64
+        )
+
+    def turned(self, profile: Profile, squint: float) -> "ChannelErrors":
+        """With boresight put right, where direction cosines were too high by `squint`."""
+        along_m = profile.tx_position_m[:, :1] + profile.rx_position_m[:, 0]
+        delay_s = -squint * along_m / SPEED_OF_LIGHT_M_PER_S
+        phase_rad = self.phase_rad + 2 * np.pi * self.centre_hz * delay_s
+        return replace(self, phase_rad=phase_rad, delay_s=self.delay_s + delay_s, squint_spread=0.0)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "ChannelErrors":
+        arrays: dict[str, Any] = {name: np.array(stored[name]) for name in ("phase_rad", "delay_s")}
+        arrays["transmitters"] = tuple(stored["transmitters"])
+        return cls(**stored | arrays)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +110,8 @@ class ChannelCalibration:
     def repaired(self) -> "ChannelCalibration":
         """Mend the channels in which TI's peak picker took another object."""
         centre = round(float(np.median(self.peak_bin)))
-        wrong = (np.abs(self.peak_bin - centre) > _MAX_SPREAD_BINS) | (self.peak == 0)
+        spread = max(1, int(2 * _MAX_SPREAD_M / (self._delay_step_s * SPEED_OF_LIGHT_M_PER_S)))
+        wrong = (np.abs(self.peak_bin - centre) > spread) | (self.peak == 0)
         if not wrong.any():
             return self
         if wrong.mean() > 0.25 or (self.spectrum is None and not _bridged(~wrong).all()):
@@ -77,7 +122,7 @@ class ChannelCalibration:
         if self.spectrum is None:
             peak_bin, peak = self._from_other_channels(~wrong)
         else:
-            near = range(max(centre - _MAX_SPREAD_BINS, 0), centre + _MAX_SPREAD_BINS + 1)
+            near = range(max(centre - spread, 0), centre + spread + 1)
             peak_bin, peak = _pick(self.spectrum, near)
         if not np.where(wrong, peak, 1).all():
             raise InputError("Some channels of the calibration are silent. Calibrate again.")
@@ -121,6 +166,9 @@ class ChannelCalibration:
             savemat(file, {"calibResult": result, "params": params})
             file.seek(0)  # scipy's heading holds the time of day
             file.write(b"MATLAB 5.0 MAT-file, written by rfrig".ljust(116))
+
+
+Calibration = ChannelCalibration | ChannelErrors
 
 
 def _bridged(good: Bools) -> np.ndarray:

@@ -13,9 +13,10 @@ from rfcalib.radars.track import Labels
 from rfcore.arrays import Floats, Ints
 from rfcore.skeleton import L_HIP, R_HIP
 from rfrig.sim import gait, paths
-from rfrig.sim.echo import Radar, Room
+from rfrig.sim.echo import Radar
 from rfrig.sim.motion import Motion, chain
 from rfrig.sim.people import Body, Person, seeded, walker
+from rfrig.sim.room import Room
 from rfrig.sim.studio import mounting
 
 CLOCK_ERROR_NS = 10**9  # what the stream claims, so that its clock gives the fit no help

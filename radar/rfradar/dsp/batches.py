@@ -94,7 +94,7 @@ def range_doppler_batches(
     def work(batch: Ints) -> Floats:
         cube = np.empty((len(batch), *shape), np.float32)
         for frame, out in zip(batch.tolist(), cube, strict=True):
-            range_doppler(capture.raw(frame), out, remove_static=remove_static)
+            range_doppler(capture.mended(frame), out, remove_static=remove_static)
         return cube
 
     return _in_batches(work, frames, int(np.clip(_CUBE_BATCH_BYTES // (4 * np.prod(shape)), 1, 64)))
@@ -175,7 +175,7 @@ class _Signals:
         chirps, _, recorded = self.weights.shape
         out = np.empty((len(frames), self.loops, len(self.chirps), profile.samples), np.complex64)
         for frame, signals in zip(frames.tolist(), out, strict=True):
-            raw = self.capture.raw(frame, slice(recorded)).reshape(recorded, profile.chirps, -1)
+            raw = self.capture.mended(frame, slice(recorded)).reshape(recorded, profile.chirps, -1)
             aligned: Floats = raw[:, :chirps].swapaxes(0, 1).astype(np.float32, order="C")
             if recorded > 1:
                 aligned = self.weights @ aligned

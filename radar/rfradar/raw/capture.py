@@ -8,13 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
+import rfradar
 from rfcore.arrays import Bools, Complexes, Floats, Ints
-from rfradar.calibration import ChannelCalibration, load_calibration
+from rfradar.calibration import Calibration, load_calibration
 from rfradar.config import load_profile
 from rfradar.profile import Profile
 from rfradar.raw.formats import find_config, find_recording
+from rfradar.raw.interference import bursts, middle_of
 from rfradar.raw.reader import FrameReader, to_complex
 
+_PROBED_FRAMES = 12
 Frames = int | slice | Sequence[int] | Ints
 Location = str | os.PathLike[str]
 
@@ -25,9 +28,9 @@ class Capture:
     It holds no open file, so threads can share it and it can be pickled.
     """
 
-    def __init__(self, reader: FrameReader, calibration: ChannelCalibration | None = None) -> None:
-        self._reader, self.path = reader, reader.path
-        self._calibration_notes = calibration.notes if calibration else ()
+    def __init__(self, reader: FrameReader, calibration: Calibration | None = None) -> None:
+        self._reader, self.path, self.calibration = reader, reader.path, calibration
+        self._calibration_notes: tuple[str, ...] = calibration.notes if calibration else ()
         self.profile = profile = reader.profile
         self.correction: Complexes | None = None  # [chirp, rx, sample]
         if calibration:
@@ -60,7 +63,35 @@ class Capture:
         notes = [*self._reader.notes, *self._calibration_notes]
         if lost := len(self) - int(self.valid.sum()):
             notes.append(f"{lost} of {len(self)} frames lost samples and are left out.")
+        if share := self.interfered_share:
+            notes.append(
+                f"Another radar disturbs {share:.1%} of the chirps. Those samples are mended."
+            )
         return notes
+
+    @cached_property
+    def interfered_share(self) -> float:
+        """Of the chirps, in frames spread over the recording."""
+        frames = self._frames[:: max(1, len(self) // _PROBED_FRAMES)].tolist()
+        hit = [bursts(self.raw(n, slice(3)), self._standing(n)).any(axis=2) for n in frames]
+        return float(np.mean(hit)) if np.sum(hit) > 1 else 0.0
+
+    def mended(self, frames: Frames, loops: slice = slice(None)) -> Ints:
+        """As `raw`, with the standing echo in place of another radar's bursts."""
+        raw = self.raw(frames, loops)
+        if self.interfered_share:
+            each = raw.reshape(-1, *raw.shape[-5:])
+            for frame, values in zip(np.ravel(self._frames[frames]).tolist(), each, strict=True):
+                standing = self._standing(frame)
+                _, chirp, sample = hit = np.nonzero(bursts(values, standing))
+                values[hit] = standing[chirp, sample]
+        return raw
+
+    def _standing(self, frame: int) -> Ints:
+        if self.profile.loops >= 3:
+            return middle_of(self.raw(frame, slice(3)))
+        around = (max(min(frame - 1, len(self) - 3), 0) + np.arange(3)).clip(max=len(self) - 1)
+        return middle_of(self.raw(around, slice(1))[:, 0])
 
     def raw(self, frames: Frames, loops: slice = slice(None)) -> Ints:
         """int16 [frame, loop, chirp, sample, rx, iq] as recorded. Only `loops` are read."""
@@ -76,7 +107,7 @@ class Capture:
     def read(self, frames: Frames, loops: slice = slice(None)) -> Complexes:
         """complex64 [frame, loop, chirp, rx, sample]; `loops=slice(1)` reads one loop alone."""
         # I and Q change axes as one item.
-        pairs = self.raw(frames, loops).view(np.int32)[..., 0]
+        pairs = self.mended(frames, loops).view(np.int32)[..., 0]
         signals = to_complex(np.ascontiguousarray(pairs.swapaxes(-1, -2))[..., None].view(np.int16))
         if self.correction is not None:
             signals *= self.correction
@@ -89,7 +120,7 @@ class Capture:
 def open_capture(
     path: Location,
     config: Location | Profile | None = None,
-    calibration: Location | ChannelCalibration | None = None,
+    calibration: Location | Calibration | None = None,
     *,
     board: str | None = None,
     iq_order: str | None = None,
@@ -98,12 +129,18 @@ def open_capture(
     """Open a cascade capture folder, or a DCA1000 `.bin` together with its other parts.
 
     Without `config`, the one config file beside the data is used. Giving `iq_order` or `lanes`
-    overrides the config, and turns off the checks of the config against the samples.
+    overrides the config, and turns off the checks of the config against the samples. A calibration
+    file that focuses them no better than none is not used.
     """
     raw, path = find_recording(Path(path))
     config = find_config(raw, path) if config is None else config
     profile = config if isinstance(config, Profile) else load_profile(config, board)
     reader = raw.open(path, profile, iq_order, lanes)
-    if calibration is not None and not isinstance(calibration, ChannelCalibration):
-        calibration = load_calibration(Path(calibration), profile.samples)
-    return Capture(reader, calibration)
+    if calibration is None or isinstance(calibration, Calibration):
+        return Capture(reader, calibration)
+    loaded, bare = load_calibration(Path(calibration), profile.samples), Capture(reader)
+    calibrated = Capture(reader, loaded)
+    if rfradar.sharpest(rfradar.Snapshots.of(bare), [loaded]):
+        return calibrated
+    reader.notes.append(f"{Path(calibration).name} focuses no better than none, and is not used.")
+    return bare

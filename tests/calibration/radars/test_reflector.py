@@ -7,7 +7,8 @@ import pytest
 
 import rfradar
 from rfrig.sim.bulk import write_take
-from rfrig.sim.echo import Radar, Room
+from rfrig.sim.echo import Radar
+from rfrig.sim.room import Room
 from rfrig.sim.script import Script, true_mountings
 from rfrig.sim.studio import mounting
 from tests.calibration.radars.studies import small_study

@@ -18,13 +18,12 @@ from rfcore.errors import InputError, suggestion
 from rfcore.progress import track
 from rfcore.workers import in_threads
 from rfradar.points.clouds import POINTS_FILE
-from rfrig.sim.echo import Room
-from rfrig.sim.gait import GAITS
 from rfrig.sim.motion import Motion, load_clip
 from rfrig.sim.paths import to_and_fro
-from rfrig.sim.people import Body, Person, performer, seeded, walker
+from rfrig.sim.people import ACTIVITIES, Body, Person, performer, seeded, walker
 from rfrig.sim.points import firmware_points
 from rfrig.sim.rendering import DEFAULT_SECONDS
+from rfrig.sim.room import Room
 from rfrig.sim.script import Script, check_seconds, true_mountings
 from rfrig.sim.truth import Truth, exact_poses, truth_path
 from rfrig.sim.vectors import unit
@@ -45,7 +44,7 @@ class Plan:
     subjects: Sequence[str] = ("s01",)
     takes: int = 1
     seconds: float = DEFAULT_SECONDS[False]
-    activities: Sequence[str] = ()  # of `GAITS` or of the clips; by default a walk, or every clip
+    activities: Sequence[str] = ()  # of `ACTIVITIES` or the clips; by default a walk, or each clip
     clips: Path | None = None  # a folder of motion clips, named <anything>_<activity>.npz
     people: int = 1
     baffle: bool = False
@@ -53,13 +52,14 @@ class Plan:
     tags: Sequence[str] = ()
     seed: int = 0
     corridor: bool = False  # gaits go to and fro along the first radar's line of sight
+    effects: Sequence[str] | None = None  # of `room.EFFECTS`; by default each scene draws some
 
 
 def simulate(study: Study, plan: Plan) -> list[Take]:
     """Add the plan's takes to a simulated study, after a board take if its video needs one."""
     clips = _load_clips(plan.clips) if plan.clips else {}
     activities = itertools.cycle(plan.activities or sorted(clips) or ["walk"])
-    _check(study, plan, [*clips, *GAITS])
+    _check(study, plan, [*clips, *ACTIVITIES])
     takes = []
     if not plan.true_labels and study.rig.cameras and not study.takes(board=True):
         script = Script(study.rig, DEFAULT_SECONDS[True], board=True, seed=plan.seed)
@@ -73,7 +73,7 @@ def simulate(study: Study, plan: Plan) -> list[Take]:
             rig,
             plan.seconds,
             tuple(_cast(plan, rig, subject, activity, clips.get(activity), rng)),
-            room=replace(Room.of(scene), baffle=plan.baffle),
+            room=replace(Room.of(scene, plan.effects), baffle=plan.baffle),
             seed=int(rng.integers(1 << 31)),
         )
         tags = [*plan.tags, *["baffle"] * plan.baffle]
@@ -206,6 +206,7 @@ def _check(study: Study, plan: Plan, activities: Sequence[str]) -> None:
         raise InputError("The corridor is longer than the cameras see. Add `--labels truth`.")
     for scene in plan.scenes:
         check_scene(scene)
+        Room.of(scene, plan.effects)
     for activity in set(plan.activities) - set(activities):
         raise InputError(f"There is no activity '{activity}'. {suggestion(activity, activities)}")
     count = len(plan.scenes) * len(plan.subjects) * plan.takes

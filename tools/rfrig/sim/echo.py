@@ -4,14 +4,15 @@ Nothing here is shared with the imager, so that a sign error in one cannot cance
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from rfcore.arrays import Complexes, Floats, Ints
 from rfcore.rigid import Rigid
 from rfradar import Profile
+from rfrig.sim.clutter import moving_things
 from rfrig.sim.people import Person, seeded
+from rfrig.sim.room import Room
 from rfrig.sim.scatterers import on_body
 from rfrig.sim.studio import WALL_M
 from rfrig.sim.vectors import unit
@@ -20,30 +21,11 @@ _LIGHT_M_PER_S = 299_792_458.0
 _COUNTS_AT_1_M = 80.0  # ADC amplitude of a scatterer of amplitude 1
 _PATHS_PER_PERSON = 140  # the strongest of each frame; the rest lie in the noise
 _FRAMES_PER_BLOCK = 64
+_BURST_SAMPLES, _BURST_COUNTS = 6, 3000.0
 _BAFFLE_DEPTH_M, _BAFFLE_TRANSMISSION = 0.9, 0.4
 
-
-@dataclass(frozen=True)
-class Room:
-    """What lies between a radar and the truth."""
-
-    seed: int = 0  # draws the furniture
-    furniture: int = 30
-    floor_reflection: float = 0.25
-    wall_reflection: float = 0.2
-    baffle: bool = False  # a board in front of the radar
-    shine: float = 1.5
-    noise_counts: float = 15.0
-    channel_error_rad: float = 0.15  # what a channel calibration leaves
-    range_bias_m: float = 0.0
-    reflectors: tuple[tuple[float, float, float, float], ...] = ()  # world xyz and amplitude
-
-    @classmethod
-    def of(cls, scene: str) -> "Room":
-        """The same name always gives the same room."""
-        rng = seeded("room", scene.casefold())
-        floor, wall = rng.uniform(0.15, 0.3), rng.uniform(0.1, 0.3)
-        return cls(int(rng.integers(1 << 31)), int(rng.integers(15, 45)), floor, wall)
+Paths = tuple[Floats, Floats, Floats, Floats]
+"""The arguments of `Radar._sum`, each with a leading frame axis."""
 
 
 class Radar:
@@ -61,8 +43,20 @@ class Radar:
         self._step_hz = profile.slope_hz_per_s / profile.sample_rate_hz
         error = seeded("channels", seed).normal(size=(2, len(self._tx_m), 1, len(self._rx_m)))
         self.channel_gain = np.exp(self.room.channel_error_rad * (0.5 * error[0] + 1j * error[1]))
-        self.channel_gain = self.channel_gain.astype(np.complex64)  # [chirp, 1, rx]
+        phase, delay, drift = self._by_antenna(seeded("antennas", seed))
+        hz = self._step_hz * np.arange(profile.samples)[:, None]
+        delay_rad = 2 * np.pi * hz * self.room.antenna_delay_m * delay / _LIGHT_M_PER_S
+        self.channel_gain = self.channel_gain * np.exp(
+            1j * (self.room.antenna_error_rad * phase + delay_rad)
+        )
+        self.channel_gain = self.channel_gain.astype(np.complex64)  # [chirp, sample, rx]
+        self._drift_rad_per_s = self.room.drift_rad_per_s * drift
         self._still = self._furniture(world_from_array)
+
+    def _by_antenna(self, rng: np.random.Generator) -> Floats:
+        """[3, chirp, 1, rx]: errors that are a transmitter's plus a receiver's."""
+        transmitters = rng.normal(size=(3, 16))[:, list(self.profile.transmitters)]
+        return transmitters[..., None, None] + rng.normal(size=(3, 1, 1, len(self._rx_m)))
 
     def frames(self, people: Sequence[Person], time_s: Floats, seed: int = 0) -> Iterator[Ints]:
         """int16 [loop, chirp, sample, rx, iq] of each frame that starts at a time [frame]."""
@@ -73,19 +67,41 @@ class Radar:
         for first in range(0, len(time_s), _FRAMES_PER_BLOCK):
             block_s = time_s[first : first + _FRAMES_PER_BLOCK]
             paths = [self._body_paths(person, block_s) for person in people]
+            paths += self._clutter_paths(block_s)
             for frame in range(len(block_s)):
                 signal = self._still.copy()
                 for path in paths:
                     signal += self._sum(*(values[frame] for values in path))
-                signal *= self.channel_gain
+                drift = np.exp(1j * self._drift_rad_per_s * block_s[frame]).astype(np.complex64)
+                signal *= self.channel_gain * drift
+                self._interfere(signal, seeded("bursts", seed, first + frame))
                 counts = signal.view(np.float32).reshape(*signal.shape, 2)
                 start = rng.integers(len(noise) - size)
                 counts += noise[start : start + size].reshape(counts.shape)
                 yield np.rint(counts.clip(-32768, 32767, out=counts), out=counts).astype(np.int16)
 
-    def _body_paths(self, person: Person, time_s: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """The arguments of `_sum`, each with a leading frame axis."""
-        step_s = max(self.profile.loops * len(self._tx_m) * self._chirp_s, 1e-3)
+    def _interfere(self, signal: Complexes, rng: np.random.Generator) -> None:
+        """Another radar's sweep crosses ours, and is heard by all receivers for a moment."""
+        hit = np.argwhere(rng.random(signal.shape[:2]) < self.room.interfered_share)
+        first = rng.integers(self.profile.samples - _BURST_SAMPLES, size=(len(hit), 1))
+        turns = rng.random((len(hit), _BURST_SAMPLES, 1)) + rng.random(signal.shape[3])
+        where = hit[:, :1], hit[:, 1:], first + np.arange(_BURST_SAMPLES)
+        signal[where] += _BURST_COUNTS * np.exp(2j * np.pi * turns)
+
+    @property
+    def _frame_s(self) -> float:
+        return max(self.profile.loops * len(self._tx_m) * self._chirp_s, 1e-3)
+
+    def _clutter_paths(self, time_s: Floats) -> list[Paths]:
+        if not (things := moving_things(self.room, self._centre_m, time_s, self._frame_s)):
+            return []
+        now_m = things[0].position_m
+        before_m, after_m = (np.linalg.norm(t.position_m - self._centre_m, axis=-1) for t in things)
+        amplitude = things[0].amplitude * self._reach(now_m, now_m)
+        return [(now_m, now_m, 2 * (after_m - before_m) / self._frame_s, amplitude)]
+
+    def _body_paths(self, person: Person, time_s: Floats) -> Paths:
+        step_s = self._frame_s
         now, later = (
             on_body(person, time_s + delay_s, self._centre_m, self.room.shine)
             for delay_s in (0, step_s)
@@ -93,7 +109,7 @@ class Radar:
         # A bounce on one leg of the trip makes that leg end at the body's mirror image.
         direct_m = np.stack([now.position_m, later.position_m])
         floor_m = direct_m * [1, 1, -1]
-        wall_m = direct_m * [-1, 1, 1] + [2 * WALL_M, 0, 0]
+        wall_m = direct_m * [-1, 1, 1] + [2 * self.room.wall_m, 0, 0]
         out_m = np.concatenate([direct_m, direct_m, floor_m, direct_m, wall_m], axis=2)
         back_m = np.concatenate([direct_m, floor_m, direct_m, wall_m, direct_m], axis=2)
         bounces = [1, *[-self.room.floor_reflection] * 2, *[-self.room.wall_reflection] * 2]

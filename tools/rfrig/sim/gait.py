@@ -13,9 +13,9 @@ from rfrig.sim.vectors import UP, dot, square_to, unit
 STANDARD_HEIGHT_M = 1.75
 
 # Lengths of a person of the standard height.
-_THIGH_M, _SHANK_M, _ANKLE_HEIGHT_M = 0.42, 0.42, 0.08
-_UPPER_ARM_M, _FOREARM_M, _TRUNK_M = 0.29, 0.25, 0.51
-_HALF_HIPS_M, _HALF_SHOULDERS_M = 0.10, 0.18
+THIGH_M, SHANK_M, ANKLE_HEIGHT_M = 0.42, 0.42, 0.08
+UPPER_ARM_M, FOREARM_M, TRUNK_M = 0.29, 0.25, 0.51
+HALF_HIPS_M, HALF_SHOULDERS_M = 0.10, 0.18
 
 
 @dataclass(frozen=True)
@@ -62,14 +62,14 @@ def walk(track_m: Floats, gait: Gait, height_m: float = STANDARD_HEIGHT_M) -> Mo
     sway = 0.02 * stride.wave(0.25) + 0.1 * gait.limp * stride.wave(0.2)
     spine = unit(UP + 0.06 * stride.forward + sway * stride.right)
     shoulder_line = square_to(stride.right - 0.08 * stride.wave() * stride.forward, spine)
-    neck_m = pose[:, skeleton.NECK] = pelvis_m + _TRUNK_M * spine
+    neck_m = pose[:, skeleton.NECK] = pelvis_m + TRUNK_M * spine
     pose[:, skeleton.NOSE] = neck_m + 0.18 * spine + 0.12 * stride.forward
     for side, joint in ((1, skeleton.R_SHOULDER), (-1, skeleton.L_SHOULDER)):
-        shoulder_m = pose[:, joint] = neck_m + side * _HALF_SHOULDERS_M * shoulder_line
+        shoulder_m = pose[:, joint] = neck_m + side * HALF_SHOULDERS_M * shoulder_line
         wrist_m = _wrist_goal(shoulder_m, pelvis_m, stride, gait, side)
         elbow_way = 0.3 * side * stride.right - stride.forward
-        pose[:, joint + 1], pose[:, joint + 2] = _reach(
-            shoulder_m, wrist_m, _UPPER_ARM_M, _FOREARM_M, elbow_way
+        pose[:, joint + 1], pose[:, joint + 2] = reach(
+            shoulder_m, wrist_m, UPPER_ARM_M, FOREARM_M, elbow_way
         )
     return Motion(scale * pose)
 
@@ -92,7 +92,7 @@ def _place_legs(pose: Floats, stride: _Stride, gait: Gait) -> Floats:
         -1: _ankle(stride, -1, 0.5 - 0.12 * gait.limp, stance=0.6 + 0.1 * gait.limp, lift_m=0.1),
     }
     pelvis_m = stride.floor_m + 0.02 * stride.wave(0.3) * stride.right
-    leg_m = 0.99 * (_THIGH_M + _SHANK_M)
+    leg_m = 0.99 * (THIGH_M + SHANK_M)
     highest_m = [
         ankle[:, 2] + np.sqrt(np.maximum(leg_m**2 - ((ankle - pelvis_m)[:, :2] ** 2).sum(1), 0.3))
         for ankle in ankles_m.values()
@@ -100,9 +100,9 @@ def _place_legs(pose: Floats, stride: _Stride, gait: Gait) -> Floats:
     pelvis_m[:, 2] = gaussian_filter1d(minimum_filter1d(np.min(highest_m, axis=0), 5), 4.0)
     hip_line = unit(stride.right + 0.08 * stride.wave() * stride.forward)
     for side, joint in ((1, skeleton.R_HIP), (-1, skeleton.L_HIP)):
-        hip_m = pose[:, joint] = pelvis_m + side * _HALF_HIPS_M * hip_line
-        pose[:, joint + 1], pose[:, joint + 2] = _reach(
-            hip_m, ankles_m[side], _THIGH_M, _SHANK_M, stride.forward
+        hip_m = pose[:, joint] = pelvis_m + side * HALF_HIPS_M * hip_line
+        pose[:, joint + 1], pose[:, joint + 2] = reach(
+            hip_m, ankles_m[side], THIGH_M, SHANK_M, stride.forward
         )
     return pelvis_m
 
@@ -120,7 +120,7 @@ def _ankle(stride: _Stride, side: int, lag: float, stance: float, lift_m: float)
     heel_off = 0.7 * stance
     swing = np.clip((phase - heel_off) / (1 - heel_off), 0, 1)[:, None]
     travelled = 0.5 - 0.5 * np.cos(np.pi * swing**1.35)
-    height_m = _ANKLE_HEIGHT_M + 1.4 * lift_m * np.sin(np.pi * swing**0.85) ** 2
+    height_m = ANKLE_HEIGHT_M + 1.4 * lift_m * np.sin(np.pi * swing**0.85) ** 2
     return (1 - travelled) * footprint(step) + travelled * footprint(step + 1) + height_m * UP
 
 
@@ -136,7 +136,7 @@ def _wrist_goal(
     return shoulder_m + (0.52 - 0.03 * np.sin(angle_rad)) * unit(way)
 
 
-def _reach(
+def reach(
     root_m: Floats, goal_m: Floats, upper_m: float, lower_m: float, bend: Floats
 ) -> tuple[Floats, Floats]:
     """The middle and end joints of a two-bone limb that bends towards `bend`."""

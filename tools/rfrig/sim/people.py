@@ -13,8 +13,10 @@ from rfcore.arrays import Floats
 from rfrig.sim import paths
 from rfrig.sim.gait import GAITS, STANDARD_HEIGHT_M, walk
 from rfrig.sim.motion import Motion, chain
+from rfrig.sim.postures import POSTURES, in_place
 from rfrig.sim.vectors import square_to, unit
 
+ACTIVITIES = (*GAITS, *POSTURES)
 Rgb = tuple[int, int, int]
 
 _SHIRTS: tuple[Rgb, ...] = ((50, 95, 190), (185, 55, 50), (50, 140, 85), (215, 175, 60))
@@ -65,7 +67,9 @@ def walker(
     gait: str = "walk",
     route: Callable[[float, float, np.random.Generator], Floats] = paths.wander,
 ) -> Person:
-    """Someone who walks in one of `GAITS`, at a pace of their own."""
+    """Someone who walks in one of `GAITS`, at a pace of their own, or keeps one of `POSTURES`."""
+    if gait in POSTURES:
+        return Person(body, in_place(gait, seconds, rng, body.height_m))
     style = GAITS[gait]
     style = replace(style, arm_swing_rad=style.arm_swing_rad * rng.uniform(0.8, 1.2))
     track_m = route(seconds, style.speed_m_per_s * rng.uniform(0.8, 1.2), rng)

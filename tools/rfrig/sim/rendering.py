@@ -13,10 +13,10 @@ import numpy as np
 
 from rfcapture import Study, Take
 from rfcore.progress import progress
+from rfcore.text import name_key
 from rfcore.workers import in_threads
-from rfrig.sim.echo import Room
-from rfrig.sim.gait import GAITS
-from rfrig.sim.people import Body, Person, seeded, walker
+from rfrig.sim.people import ACTIVITIES, Body, Person, seeded, walker
+from rfrig.sim.room import Room
 from rfrig.sim.script import Script, check_seconds
 from rfrig.sim.truth import Truth, truth_path
 
@@ -37,13 +37,13 @@ class Rendering:
 def render_for_recording(
     study: Study, scene: str, board: bool, seconds: float, subject: str | None, activity: str | None
 ) -> Rendering:
-    """Render the study's next take. An activity that is one of `GAITS` is walked that way."""
+    """Render the study's next take. One of `ACTIVITIES` is performed, and any other walked."""
     check_seconds(seconds)
     seed = sum(study.last_numbers().values())
     people: tuple[Person, ...] = ()
     if not board:
         body = Body.of(subject) if subject else Body()
-        gait = activity if activity and activity in GAITS else "walk"
+        gait = next((name for name in ACTIVITIES if name_key(activity or "") == name), "walk")
         people = (walker(body, seconds + SPARE_S, seeded("walk", seed), gait),)
     script = Script(study.rig, seconds, people, board, Room.of(scene), seed)
     folder = Path(tempfile.mkdtemp(prefix=".rendering-", dir=study.root))

@@ -16,6 +16,7 @@ from rfcore.rigid import Rigid
 from rfrig.sim import echo, footage, studio
 from rfrig.sim.board import Print
 from rfrig.sim.people import Person, seeded
+from rfrig.sim.room import Room
 
 MAX_SECONDS = 900.0
 _DRIFT = 50e-6  # of a device's own oscillator
@@ -49,7 +50,7 @@ class Script:
     seconds: float
     people: tuple[Person, ...] = ()
     board: bool = False  # a board is waved in place of people, and the radars stay off
-    room: echo.Room = field(default_factory=echo.Room)
+    room: Room = field(default_factory=Room)
     seed: int = 0
 
     @cached_property
@@ -57,6 +58,13 @@ class Script:
         """Of the radars that run."""
         radars = {} if self.board else self.rig.radars
         return {name: rfradar.load_profile(r.config, r.board) for name, r in radars.items()}
+
+    @cached_property
+    def everyone(self) -> tuple[Person, ...]:
+        radars_m = [radar.position_m for radar in self.rig.radars.values() if radar.position_m]
+        return self.people + self.room.operators(
+            self.seconds + 5, np.array([*radars_m, (0, -1)][0])
+        )
 
     def frame_times_ns(self, device: str, seconds: float) -> Ints:
         """Scene times [frame] of a device that runs free, with a phase and a drift of its own."""
@@ -72,14 +80,14 @@ class Script:
         if self.board:
             frames = footage.of_board(camera, self._print(), self.seconds, time_s)
         else:
-            frames = footage.of_people(camera, self.people, time_s)
+            frames = footage.of_people(camera, self.everyone, time_s, self.room)
         footage.write_video(path, frames, camera.size, self.rig.cameras[name].fps)
 
     def echoes(self, name: str, time_s: Floats) -> Iterator[Ints]:
         """A radar's int16 [loop, chirp, sample, rx, iq] for each scene time [frame]."""
         unit = list(self.rig.radars).index(name)
         radar = echo.Radar(self.profiles[name], true_mountings(self.rig)[name], self.room, unit)
-        return radar.frames(self.people, time_s, seed=self.seed * len(self.rig.radars) + unit)
+        return radar.frames(self.everyone, time_s, seed=self.seed * len(self.rig.radars) + unit)
 
     def _print(self) -> Print:
         board = self.rig.board

@@ -25,12 +25,20 @@ def _names(text: str, pattern: str) -> list[str]:
     "--activity",
     "activities",
     multiple=True,
-    help="walk, fast, slow, pockets, limping, bottle, swinging, or an activity of --clips. "
-    "Repeat it to take several in turn.",
+    help="walk, fast, slow, pockets, limping, bottle, swinging, sit, stand, breathe, wave, "
+    "exercise, or an activity of --clips. Repeat it to take several in turn.",
 )
 @click.option("--clips", type=EXISTING_FOLDER, help="A folder of .npz keypoint clips to perform.")
 @click.option("--corridor", is_flag=True, help="Walk towards the first radar and away from it.")
 @click.option("--people", default=1, type=click.IntRange(1, 8), help="People in each take.")
+@click.option(
+    "--effect",
+    "effects",
+    multiple=True,
+    help="fan, curtain, near-wall, interference, drift, operator, stale-channels, uncalibrated, "
+    "noise, blur, rolling-shutter, dim or none. Repeat it for several. Without it, a scene's "
+    "name draws some.",
+)
 @click.option("--baffle", is_flag=True, help="Put a board before the radars and tag the takes.")
 @click.option(
     "--labels",
@@ -51,6 +59,7 @@ def command(
     clips: Path | None,
     corridor: bool,
     people: int,
+    effects: tuple[str, ...],
     baffle: bool,
     labels: str,
     tags: tuple[str, ...],
@@ -78,6 +87,7 @@ def command(
         true_labels=labels == "truth",
         tags=tags,
         seed=seed,
+        effects=effects or None,
     )
     made = [
         {"take": t.id, "subject": t.subject, "activity": t.manifest.activity, "board": t.is_board}
