@@ -29,6 +29,8 @@ from .poses.takes import poses_path as poses_path
 from .poses.takes import uses_cameras as uses_cameras
 from .poses.triangulate.triangulation import Triangulation as Triangulation
 from .poses.triangulate.triangulation import triangulate as triangulate
+from .radars.channels import Channels as Channels
+from .radars.fits import take_channels as take_channels
 from .radars.placement import Placement as Placement
 from .radars.placement import RadarPlacement as RadarPlacement
 from .radars.reflector import calibrate_channels as calibrate_channels

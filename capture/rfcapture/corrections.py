@@ -14,12 +14,14 @@ from rfcore.text import name_key
 
 TABLE_FILE = "takes.csv"
 COLUMNS = ("take", "subject", "activity", "placement", "tags", "start_s", "end_s", "exclude")
+RARE_COLUMNS = ("drop", "trust_placement", "square_m")  # a new table leaves these out
 NOTES = "notes"
 YES = ("yes", "y", "true", "1", "1.0", "x", "exclude", "excluded")
 NO = ("", "no", "n", "false", "0", "0.0", "-")
 PLACEHOLDERS = ("-", "--", "n/a")  # what people put in empty cells
 
-_INTERVAL = re.compile(r"(.+?)\s*@\s*([\d.,]+)\s*[-–]\s*([\d.,]+)")
+_SPAN = r"([\d.,]+)\s*[-–]\s*([\d.,]+)\s*s?"
+_INTERVAL = re.compile(rf"(.+?)\s*@\s*{_SPAN}")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,9 @@ class Correction:
     start_ns: int | None = None
     end_ns: int | None = None
     exclude: bool = False
+    drop: tuple[tuple[int, int], ...] = ()  # start_ns and end_ns of spans without labels
+    trust_placement: bool = False
+    square_m: float | None = None  # of a board take
     line: int = field(default=0, compare=False)
 
 
@@ -41,12 +46,14 @@ def read_corrections(path: Path, last_numbers: dict[str, int]) -> dict[str, Corr
     """Corrections by take id. `last_numbers` is the highest take number of each scene."""
     if not path.exists():
         return {}
-    table = read_table(path, COLUMNS[:1], (*COLUMNS[1:], NOTES))
+    table = read_table(path, COLUMNS[:1], (*COLUMNS[1:], *RARE_COLUMNS, NOTES))
+    absent = {name_key(c): c for c in (*COLUMNS, *RARE_COLUMNS) if c not in table.columns}
     for column in table.other_columns:  # a lab's own columns are welcome, misspelt ones are not
-        if close := difflib.get_close_matches(name_key(column), COLUMNS, n=1, cutoff=0.75):
-            raise InputError(
-                f"{path} has the unknown column '{column}'. Did you mean '{close[0]}'?"
-            )
+        for close in difflib.get_close_matches(name_key(column), absent, cutoff=0.8):
+            if abs(len(close) - len(name_key(column))) <= 2:
+                raise InputError(
+                    f"{path} has the unknown column '{column}'. Did you mean '{absent[close]}'?"
+                )
     corrections: dict[str, Correction] = {}
     scenes = list(last_numbers)
     for row in table.rows:
@@ -90,9 +97,14 @@ def _correction(row: Row, scenes: list[str]) -> Correction:
     def text(column: str) -> str:
         return "" if row[column].casefold() in PLACEHOLDERS else row[column]
 
-    exclude = text("exclude").casefold()
-    if exclude not in YES + NO:
-        raise row.error(f"exclude is '{row['exclude']}'; write yes, or leave it empty.")
+    def ticked(column: str) -> bool:
+        if text(column).casefold() not in YES + NO:
+            raise row.error(f"{column} is '{row[column]}'; write yes, or leave it empty.")
+        return text(column).casefold() in YES
+
+    square_m = float(row.number("square_m")) if text("square_m") else None
+    if square_m is not None and not 0.002 <= square_m <= 2:
+        raise row.error(f"square_m is {square_m:g}; write the length of a square in metres.")
     start_ns, end_ns = (_ns(row, c, text(c)) if text(c) else None for c in ("start_s", "end_s"))
     if end_ns is not None and end_ns <= (start_ns or 0):
         raise row.error(f"end_s is {row['end_s']}, which leaves nothing: it must follow start_s.")
@@ -110,7 +122,10 @@ def _correction(row: Row, scenes: list[str]) -> Correction:
         tags=tuple(tag.strip() for tag in re.split("[,;]", text("tags")) if tag.strip()),
         start_ns=start_ns,
         end_ns=end_ns,
-        exclude=exclude in YES,
+        exclude=ticked("exclude"),
+        drop=_spans(row) if text("drop") else (),
+        trust_placement=ticked("trust_placement"),
+        square_m=square_m,
         line=row.line,
     )
 
@@ -120,6 +135,17 @@ def _ns(row: Row, column: str, text: str) -> int:
     if not 0 <= seconds < 1e6:
         raise row.error(f"{column} is {text}; it counts seconds from the take's start.")
     return int(seconds * 10**9)
+
+
+def _spans(row: Row) -> tuple[tuple[int, int], ...]:
+    spans = []
+    for part in filter(None, map(str.strip, re.split(r";|,\s", row["drop"]))):
+        if not (match := re.fullmatch(_SPAN, part)):
+            raise row.error(f"drop has '{part}'; write spans in seconds as: 3-4.5; 20-22")
+        spans.append((_ns(row, "drop", match[1]), _ns(row, "drop", match[2])))
+        if spans[-1][0] >= spans[-1][1]:
+            raise row.error(f"drop has '{part}', which runs backwards.")
+    return tuple(sorted(spans))
 
 
 def _intervals(row: Row) -> tuple[tuple[str, int, int], ...]:

@@ -69,6 +69,7 @@ class Rig(Section):
     time: TimeConfig = TimeConfig()
     board: BoardConfig = BoardConfig(marker_m=0.15)
     area: AreaConfig | None = None
+    areas: dict[str, AreaConfig] = Field(default_factory=dict)  # by scene, in place of `area`
     skeleton: SkeletonConfig | None = None
     nodes: dict[str, NodeConfig] = Field(default_factory=dict)
     radars: dict[str, RadarConfig] = Field(default_factory=dict, max_length=MAX_RADARS)
@@ -141,5 +142,6 @@ def _conflicts(rig: Rig) -> Iterator[str]:
     board = rig.board
     if board.kind == "charuco" and not (board.marker_m and board.marker_m < board.square_m):
         yield f"a ChArUco board needs a marker_m that is less than its square_m, {board.square_m}"
-    if rig.area and not all(low < high for low, high in (rig.area.x_m, rig.area.y_m)):
+    areas = filter(None, [rig.area, *rig.areas.values()])
+    if not all(low < high for area in areas for low, high in (area.x_m, area.y_m)):
         yield "area.x_m and area.y_m must each run from low to high, such as [-2, 2]"

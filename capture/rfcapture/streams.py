@@ -6,7 +6,7 @@ import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from rfcapture.devices import CameraConfig, RadarConfig
 from rfcapture.streamfiles import StreamInfo
 from rfcore.arrays import Bools, Ints
 from rfcore.errors import InputError
+
+if TYPE_CHECKING:
+    from rfradar.calibration import Calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,16 +146,18 @@ class RadarStream(Stream):
     @cached_property
     def valid(self) -> Bools:
         """[frame]: whole, and not flagged by the reader of the radar's files."""
-        return np.asarray(self.open().valid)
+        return np.asarray(self.open(calibration=None).valid)
 
-    def open(self, valid: Bools | None = None) -> rfradar.Capture:
+    def open(
+        self, valid: Bools | None = None, calibration: Calibration | Literal["own"] | None = "own"
+    ) -> rfradar.Capture:
         """Pass `valid` from an earlier opening, since finding it can take a read of every file."""
         # Our own DCA1000 driver set the word order, so the samples need not confirm it.
         ours = self.info.clock == "node" and self.payload.is_file()
         capture = rfradar.open_capture(
             self.payload,
             config=self.profile,
-            calibration=self.calibration_path,
+            calibration=self.calibration_path if calibration == "own" else calibration,
             iq_order=self.settings.get("iq_order") or (self.profile.word_order if ours else None),
             lanes=self.settings.get("lanes"),
         )

@@ -9,7 +9,7 @@ from typing import Any
 from rfcapture import streamfiles
 from rfcapture.corrections import Correction
 from rfcapture.manifest import RIG_FOLDER, STREAMS_FOLDER, Activity, Manifest
-from rfcapture.rig import RIG_FILE, Rig, load_rig
+from rfcapture.rig import RIG_FILE, BoardConfig, Rig, load_rig
 from rfcapture.streams import (
     KINDS,
     CameraStream,
@@ -110,6 +110,15 @@ class Take:
     def rig(self) -> Rig:
         """The rig as it was."""
         return load_rig(self.path / RIG_FOLDER / RIG_FILE)
+
+    @property
+    def board(self) -> BoardConfig:
+        """The rig's, at the size that takes.csv gives it."""
+        board, square_m = self.rig.board, self.correction.square_m
+        if square_m is None:
+            return board
+        marker_m = board.marker_m and board.marker_m * square_m / board.square_m
+        return board.model_copy(update={"square_m": square_m, "marker_m": marker_m})
 
     @cached_property
     def streams(self) -> dict[str, Stream]:

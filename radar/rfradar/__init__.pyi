@@ -1,4 +1,5 @@
 from .antennas import BOARDS as BOARDS
+from .antennas import CASCADE as CASCADE
 from .antennas import SPEED_OF_LIGHT_M_PER_S as SPEED_OF_LIGHT_M_PER_S
 from .antennas import board_name as board_name
 from .calibration import ChannelCalibration as ChannelCalibration
@@ -17,6 +18,7 @@ from .dsp.cubes import spectrogram as spectrogram
 from .dsp.cubes import trd_cube as trd_cube
 from .dsp.detection import PointFinder as PointFinder
 from .dsp.focus import Snapshots as Snapshots
+from .dsp.focus import focus_notes as focus_notes
 from .dsp.focus import sharpest as sharpest
 from .dsp.imaging import Imager as Imager
 from .dsp.imaging import cell_centres as cell_centres

@@ -44,8 +44,9 @@ def assert_holds(stored, found):
         assert found == pytest.approx(stored, abs=1e-4)
 
 
-def test_takes_calibration_poses_and_placement_open_as_they_are(study):
-    before = contents(study.root)
+def test_takes_calibration_poses_and_placement_open(study):
+    """What a better method makes again stays near what was stored."""
+    before = contents(study.recordings_dir), contents(study.calibration_dir / "cameras")
     board, filmed, labelled = study.takes()
     assert (board.is_board, filmed.id, labelled.id) == (True, FILMED, TRUTH_LABELLED)
     assert [len(stream) for stream in filmed.streams.values()] == [160, 80, 80, 80]
@@ -53,13 +54,16 @@ def test_takes_calibration_poses_and_placement_open_as_they_are(study):
     assert rfcapture.take_health(filmed).verdict == "clean"
     assert len(rfcalib.ensure_cameras(study, filmed).cameras) == 3
     for take, source in ((filmed, "blazepose-full"), (labelled, "simulator-truth")):
+        with np.load(rfcalib.poses_path(study, take)) as file:
+            stored_m = file["position_m"]
+        opened = rfcalib.Poses.load(rfcalib.poses_path(study, take))
+        np.testing.assert_array_equal(opened.position_m, stored_m)
         poses = rfcalib.ensure_poses(study, take)
         assert poses.source == source
-        with np.load(study.poses_dir / f"{take.id}.npz") as stored:
-            np.testing.assert_array_equal(poses.position_m, stored["position_m"])
+        assert np.nanmean(np.abs(poses.position_m - stored_m)) < 0.002
         placed = rfcalib.ensure_placement(study, take).radars["horizontal"]
         assert placed.position_m == pytest.approx(take.rig.radars["horizontal"].position_m, abs=0.1)
-    assert contents(study.root).items() >= before.items()
+    assert (contents(study.recordings_dir), contents(study.calibration_dir / "cameras")) == before
 
 
 def test_the_dataset_opens_verifies_and_exports(study, run):
@@ -72,17 +76,15 @@ def test_the_dataset_opens_verifies_and_exports(study, run):
     assert rfdataset.verify(study.dataset_path).ok
     assert "367 samples from 8 takes" in run("rfdataset info", cwd=study.root).output
     assert "367 samples" in run("rfdataset export -o all.h5", cwd=study.root).output
-    assert "Fix:" not in run("rfdataset report", cwd=study.root).output
+    assert "corrected" not in run("rfdataset report", cwd=study.root).output
 
 
-@pytest.mark.parametrize("without", [(), ("recordings/lab1", "recordings/lab3", "poses")])
-def test_a_rebuild_computes_nothing_and_keeps_every_value(study, without):
+def test_a_rebuild_without_the_raw_takes_keeps_every_value(study):
     stored, splits = arrays(study.dataset_path), (study.root / "splits.toml").read_text()
-    for folder in without:
+    for folder in ("recordings/lab1", "recordings/lab3", "poses"):
         shutil.rmtree(study.root / folder)
     report = rfdataset.build(study)
-    assert not report.failed
-    assert not report.computed_rows
+    assert not (report.failed or report.computed_rows)
     assert any(GONE in note for note in report.notes)
     rebuilt = arrays(study.dataset_path)
     for name, values in stored.items():
@@ -91,14 +93,21 @@ def test_a_rebuild_computes_nothing_and_keeps_every_value(study, without):
     assert (study.root / "splits.toml").read_text().splitlines()[2:] == splits.splitlines()[2:]
 
 
-def test_the_raw_takes_give_the_stored_samples_again(study):
+@pytest.mark.parametrize("output", ["dataset.zarr", "new"])
+def test_the_raw_takes_give_the_stored_samples_again(study, output):
+    """The radar is placed again, which can move its clock past a frame at a take's end."""
     stored = rfdataset.open(study.dataset_path, "test")[:]
-    rfdataset.build(study, depth_m=(1, 7), across_m=(-3, 3), cell_m=0.4, output=study.root / "new")
-    fresh = rfdataset.open(study.root / "new", "test")[:]
-    for field in ("pose", "heatmap_horizontal", "trd_cube", "time_ns"):
-        np.testing.assert_allclose(
-            fresh[field], stored[field], atol=0.1 * ("pose" not in field) + 1e-4
-        )
+    grid = {"depth_m": (1, 7), "across_m": (-3, 3), "cell_m": 0.4}
+    report = rfdataset.build(study, output=study.root / output, **grid)
+    assert not report.failed
+    assert output == "new" or sum(report.computed_rows.values()) < 20
+    fresh = rfdataset.open(study.root / output, "test")[:]
+    frames = (rows["radars/horizontal/frame_number"][:, 0] for rows in (stored, fresh))
+    _, then, now = np.intersect1d(*frames, return_indices=True)
+    assert len(then) >= len(stored["pose"]) - 2
+    for field in ("heatmap_horizontal", "trd_cube"):
+        np.testing.assert_allclose(fresh[field][now], stored[field][then], atol=0.1)
+    assert np.nanmean(np.abs(fresh["pose"][now] - stored["pose"][then])) < 0.03
 
 
 @pytest.mark.parametrize("model", ["rfpose-ot", "efficientnet-spectrogram"])

@@ -38,7 +38,8 @@ class Basis:
     def of(cls, take: Take, moved: Sequence[str] = ()) -> Basis:
         close_up = take.is_board and name_key(CLOSE_UP_TAG) in map(name_key, take.tags)
         trim_ns = take.correction.start_ns, take.correction.end_ns
-        key = fingerprint(take.id, take.fingerprint, trim_ns, close_up, moved)
+        resized = filter(None, [take.correction.square_m])
+        key = fingerprint(take.id, take.fingerprint, trim_ns, close_up, moved, *resized)
         return cls(take.id, take.scene, take.recorded_ns, close_up, key, moved)
 
     def calibration_path(self, study: Study) -> Path:

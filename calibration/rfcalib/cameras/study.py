@@ -131,7 +131,7 @@ def _from_close_up(take: Take) -> CameraCalibration:
 
 
 def _sightings(take: Take) -> tuple[list[Sightings], Board]:
-    board = Board(**take.rig.board.model_dump())
+    board = Board(**take.board.model_dump())
     if not (sources := take_sources(take)):
         raise InputError("It holds no video. Run `rfcapture check`, then record it again.")
     found = find_board(sources, board, (take.start_ns, take.end_ns))

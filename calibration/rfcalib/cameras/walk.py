@@ -11,6 +11,7 @@ from rfcalib.cameras.camera import Camera
 from rfcalib.cameras.relocation import relocate_camera
 from rfcalib.footage.sources import Source, take_sources
 from rfcalib.footage.ticks import Footage
+from rfcalib.footage.video import brightened
 from rfcalib.poses.data.settings import PoseSettings
 from rfcalib.poses.detect.blazepose import BlazePose, Crop
 from rfcalib.poses.detect.weights import load_weights
@@ -66,6 +67,7 @@ def _keypoints(source: Source, frames: Ints) -> Floats:
     network, crop = BlazePose(load_weights(None)), None
     pixels = np.full((len(source), len(KEYPOINTS), 2), np.nan)
     for index, image in track(source.frames(frames), f"Keypoints in {source.name}", len(frames)):
+        image = brightened(image)
         if crop is None:
             height, width = image.shape[:2]
             whole = Crop.square(np.array([width, height]) / 2, max(width, height))

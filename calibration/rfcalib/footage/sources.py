@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 import cv2
 import numpy as np
 
+from rfcalib.footage.holes import surviving_frames
 from rfcalib.footage.video import size_and_times, video_reader
 from rfcapture.importing import folders
 from rfcapture.importing.keypoints.folder import NUMBERED_FPS, CameraKeypoints
@@ -22,6 +23,7 @@ from rfcore.errors import InputError
 
 if TYPE_CHECKING:
     from rfcapture import Take
+    from rfcapture.streams import CameraStream
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".tif", ".tiff", ".webp"}
 
@@ -40,6 +42,7 @@ class Source:
     time_ns: Ints  # [frame], rising
     frame_number: Ints  # [frame]
     timing: Timing  # where `time_ns` comes from
+    spoilt: frozenset[int] = frozenset()  # frames that rest on one that the file has lost
 
     def __len__(self) -> int:
         return len(self.time_ns)
@@ -63,7 +66,7 @@ class Source:
     ) -> AbstractContextManager[Callable[[int], Image | None]]:
         """Yield `read(index)` for rising indices; it gives None for a frame a cut video lacks."""
         if self.kind == "video":
-            return video_reader(self.paths[0], gray)
+            return video_reader(self.paths[0], gray, self.spoilt)
         return nullcontext(lambda index: self._image(index, gray))
 
     def _image(self, index: int, gray: bool) -> Image:
@@ -78,16 +81,18 @@ class Source:
 
 def take_sources(take: Take) -> tuple[Source, ...]:
     """The cameras of a take that delivered frames, on the reference time line."""
-    return tuple(
-        replace(
-            _video_source(name, stream.video_path),
-            time_ns=stream.time_ns,
-            frame_number=stream.frame_number,
-            timing="timestamps",
-        )
-        for name, stream in take.cameras.items()
-        if len(stream.time_ns)
-    )
+    return tuple(_stream_source(stream) for stream in take.cameras.values())
+
+
+def _stream_source(stream: CameraStream) -> Source:
+    source = _video_source(stream.name, stream.video_path)
+    kept: Ints = np.arange(len(stream))
+    if len(source) < len(stream):
+        kept, spoilt = surviving_frames(stream)
+        source = replace(source, spoilt=frozenset(np.flatnonzero(spoilt).tolist()))
+    times = stream.time_ns[kept], stream.frame_number[kept]
+    timing: Timing = "video" if stream.estimated else "timestamps"
+    return replace(source, time_ns=times[0], frame_number=times[1], timing=timing)
 
 
 def folder_sources(folder: Path | str) -> tuple[Source, ...]:

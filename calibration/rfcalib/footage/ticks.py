@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,7 @@ class Footage:
     sources: tuple[Source, ...]  # one per camera
     time_ns: Ints  # [tick]
     period_ns: int
+    origin_ns: int | None = None  # what messages count from; by default the first tick
 
     @classmethod
     def of(
@@ -66,6 +67,22 @@ class Footage:
         frames = np.array([nearest(s.time_ns, self.time_ns, half_ns) for s in self.sources])
         frames[:, 1:][np.diff(frames) == 0] = -1  # a frame midway between two ticks serves one
         return frames
+
+    def take_s(self, tick: float) -> float:
+        first_ns = 0 if self.origin_ns is None else int(self.time_ns[0]) - self.origin_ns
+        return first_ns / 1e9 + tick * self.period_s
+
+    def started(self, starts_s: Floats) -> Footage:
+        """With these seconds [camera] added to each camera's times."""
+        pairs = zip(self.sources, starts_s, strict=True)
+        later = (replace(one, time_ns=one.time_ns + round(1e9 * s)) for one, s in pairs)
+        return replace(self, sources=tuple(later))
+
+    def at_ticks(self, detections: Detections) -> Detections:
+        """Those of the frames that lie nearest to the ticks."""
+        used = np.zeros((len(self.sources), max(map(len, self.sources)) + 1), bool)
+        np.put_along_axis(used, self.frame_at, True, axis=1)  # -1 marks the spare last column
+        return detections[used[detections.camera, detections.frame]]
 
     def seconds(self, detections: Detections) -> Floats:
         """When each detection's frame was exposed [detection], counted from the first tick."""

@@ -1,11 +1,12 @@
 """Reading a video's frame times and pictures, turned as a player shows them."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
@@ -13,6 +14,7 @@ from av.video.reformatter import VideoReformatter
 from rfcapture.video import open_video, scan_video
 from rfcore.arrays import Image, Ints
 
+_USUAL_LEVEL, _MOST_GAIN = 200, 16
 _LUMA_FIRST = {"gray", "nv12", "yuv420p", "yuv422p", "yuv444p", "yuvj420p", "yuvj422p", "yuvj444p"}
 
 
@@ -23,27 +25,39 @@ def size_and_times(path: Path) -> tuple[tuple[int, int], Ints]:
     return (width, height), scan.steady_ns(scan.guessed_fps) if scan.own_ns is None else scan.own_ns
 
 
+def brightened(image: Image) -> Image:
+    """A dim picture at the level that the networks learnt from. Others are left as they are."""
+    level = np.quantile(image[::32, ::32].max(axis=2), 0.98)
+    gain = min(_USUAL_LEVEL / max(level, 1), _MOST_GAIN)
+    return np.asarray(cv2.convertScaleAbs(image, alpha=gain), np.uint8) if gain > 2 else image
+
+
 def picture_size(path: Path) -> tuple[int, int]:
     return size_and_times(path)[0]
 
 
 @contextmanager
-def video_reader(path: Path, gray: bool) -> Iterator[Callable[[int], Image | None]]:
+def video_reader(
+    path: Path, gray: bool, spoilt: Container[int] = ()
+) -> Iterator[Callable[[int], Image | None]]:
     """Yield `read(index)` for rising indices; it gives None for a frame the file lacks."""
     with open_video(path) as container:
-        yield _Reader(container, gray).read
+        read = _Reader(container, gray, path).read
+        yield lambda index: None if index in spoilt else read(index)
 
 
 class _Reader:
     """Decodes only the packets between a wanted frame and the keyframe before it."""
 
-    def __init__(self, container: InputContainer, gray: bool) -> None:
+    def __init__(self, container: InputContainer, gray: bool, path: Path) -> None:
         self.stream = container.streams.video[0]
         self.packets = container.demux(self.stream)
         self.gray = gray
         self.converter = VideoReformatter()
         # Reordered frames can depend on packets before their keyframe, so none is skipped.
         self.reordered = self.stream.codec_context.has_b_frames
+        ticks = scan_video(path).ticks if self.reordered else None
+        self.places = {} if ticks is None else {tick: n for n, tick in enumerate(ticks.tolist())}
         self.waiting: list[av.Packet] = []
         self.decoded: deque[av.VideoFrame] = deque()  # their `pts` is their index
         self.count = 0
@@ -61,8 +75,8 @@ class _Reader:
 
     def _feed(self, packet: av.Packet, wanted: int) -> None:
         if self.reordered:
-            for frame in self.stream.decode(packet):
-                frame.pts, self.count = self.count, self.count + 1
+            for frame in self._decoded(packet):
+                frame.pts, self.count = self.places.get(frame.pts, self.count), self.count + 1
                 self.decoded.append(frame)
             return
         if packet.is_keyframe or not packet.size:
@@ -72,8 +86,14 @@ class _Reader:
             packet.pts, self.count = self.count, self.count + 1
         if self.count > wanted or not packet.size:
             for needed in self.waiting:
-                self.decoded.extend(f for f in self.stream.decode(needed) if (f.pts or 0) >= wanted)
+                self.decoded.extend(f for f in self._decoded(needed) if (f.pts or 0) >= wanted)
             self.waiting.clear()
+
+    def _decoded(self, packet: av.Packet) -> list[av.VideoFrame]:
+        try:
+            return self.stream.decode(packet)
+        except av.InvalidDataError:  # that frame is missing, and the others keep their places
+            return []
 
 
 def _picture(frame: av.VideoFrame, gray: bool, converter: VideoReformatter) -> Image:

@@ -116,7 +116,7 @@ def _own_ticks(sources: Sequence[Source]) -> tuple[int, int, int]:
     # Containers round times, so the mean step is a better period than the median one.
     steps = [np.diff(source.time_ns)[~gap_after(source.time_ns)] for source in sources]
     periods = sorted(max(1, round(step.mean())) for step in steps if len(step))
-    period_ns = periods[(len(periods) - 1) // 2] if periods else 10**9 // NUMBERED_FPS
+    period_ns = periods[len(periods) // 2] if periods else 10**9 // NUMBERED_FPS
     start_ns = sorted(int(source.time_ns[0]) for source in sources)[1]
     end_ns = sorted(int(source.time_ns[-1]) for source in sources)[-2]
     return start_ns, end_ns + period_ns // 2, period_ns

@@ -9,14 +9,20 @@ from __future__ import annotations
 import hashlib
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import rfcalib
 from rfcalib.poses.data.poses import DamagedFileError, Poses
 from rfcalib.poses.data.settings import PoseSettings
-from rfcalib.poses.filmed import camera_count, filmed_fingerprint, filmed_poses
+from rfcalib.poses.filmed import (
+    camera_count,
+    cast_of,
+    filmed_fingerprint,
+    filmed_poses,
+    stored_area,
+)
 from rfcalib.poses.measured import measured_poses
 from rfcore.derived import up_to_date
 from rfcore.errors import InputError
@@ -80,7 +86,7 @@ def ensure_poses(
         )
         cache = path.with_name(f"{path.stem}.2d.npz")
         try:
-            poses = filmed_poses(study, take, chosen, models, cache) if filmed else None
+            poses = _filmed(study, take, chosen, stored, models, cache) if filmed else None
             if stream := take.given_poses:
                 poses = measured_poses(stream, study.rig.label_skeleton, poses)
         except InputError as error:
@@ -92,6 +98,21 @@ def ensure_poses(
         replace(poses, fingerprint=made_from, details=details).save(path)
 
     return up_to_date(path, lambda: _fresh(study, take, settings), write)
+
+
+def _filmed(
+    study: Study, take: Take, settings: PoseSettings, stored: Poses | None, *files: Any
+) -> Poses:
+    cast = cast_of(study, take, stored)
+    poses = filmed_poses(study, take, settings, cast, *files)
+    if stored and len(stored.person_id) and not len(poses.person_id):
+        # An area that holds nobody of this take was meant for another room.
+        before = filmed_poses(
+            study, take, settings, replace(cast, area=stored_area(stored)), *files
+        )
+        note = "Nobody is in the area that rig.toml gives now, so its earlier area is used."
+        return replace(before, notes=(note, *before.notes)) if len(before.person_id) else poses
+    return poses
 
 
 def _stored(study: Study, take: Take) -> Poses | None:
@@ -138,12 +159,14 @@ def _fingerprint(
 ) -> str:
     settings = settings or _settings(stored)
     if take.given_poses:
-        filmed = uses_cameras(study, take) and filmed_fingerprint(study, take, settings)
+        filmed = uses_cameras(study, take) and filmed_fingerprint(
+            study, take, settings, cast_of(study, take, stored)
+        )
         return fingerprint(take.fingerprint, study.rig.label_skeleton.to_dict(), filmed)
     if stored and _is_foreign(stored):
         # A file that names its take was written with it.
         return take.fingerprint if stored.fingerprint == take.fingerprint else _checksum(stored)
-    return filmed_fingerprint(study, take, settings)
+    return filmed_fingerprint(study, take, settings, cast_of(study, take, stored))
 
 
 def _fresh(study: Study, take: Take, settings: PoseSettings | None) -> Poses | None:

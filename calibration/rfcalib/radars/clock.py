@@ -17,8 +17,9 @@ SHIFTS_S = np.linspace(-MAX_SHIFT_S, MAX_SHIFT_S, round(2 * MAX_SHIFT_S / _STEP_
 _USUAL_SHIFT_S = 1.0
 _TIMED_S = 0.1  # a stream that claims this was timed by a clock, not by a person's estimate
 _SAME_SHIFT_S = 0.35  # less than a step, so that rivals a step apart count
-_SCAN_POINTS, _MAX_PEAKS, _PEAK_DEPTH = 8, 4, 0.4
+_SCAN_POINTS, _MAX_PEAKS, _PEAK_DEPTH = 16, 4, 0.4
 _MIN_OVERLAP_FRAMES = 10
+_ALONE_EVIDENCE = 0.2
 
 
 class UndeterminedError(InputError):
@@ -64,7 +65,13 @@ def fit_clock(echoes: Echoes, labels: Labels, held: Prior) -> Fit:
             fits.append(refine(echoes, labels, prior, steps=10))
     plausible = np.array([not any(outdoes(other, fit) for other in fits) for fit in fits])
     best = fits[0]
-    if not plausible[0] or echoes.clock_error_s > _TIMED_S:
+    if echoes.clock_error_s <= _TIMED_S and not labels.is_walk:
+        # An exercise repeats, and by chance one repeat fits better than the true one.
+        top = max(fits, key=lambda fit: fit.mean_evidence)
+        rivals = [fits[0], *(f for f in fits if abs(f.clock_s - top.clock_s) > _SAME_SHIFT_S)]
+        if all(top.mean_evidence > rival.mean_evidence + _ALONE_EVIDENCE for rival in rivals):
+            best = top
+    elif not plausible[0] or echoes.clock_error_s > _TIMED_S:
         shifts_s, cost = np.array([(fit.clock_s, -fit.mean_evidence) for fit in fits]).T
         plausible[np.argmin(cost)] |= not plausible.any()
         best = fits[choose_shift(shifts_s, cost, plausible, echoes.clock_error_s)]

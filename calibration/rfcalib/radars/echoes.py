@@ -1,4 +1,4 @@
-"""The moving echo of each radar frame, reduced to a few points of equal weight."""
+"""The moving echo of each radar frame, reduced to points of equal weight."""
 
 from __future__ import annotations
 
@@ -6,19 +6,23 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 import rfradar
+from rfcalib.radars.placement import RadarPlacement
 from rfcalib.radars.track import Labels
-from rfcore.arrays import Floats, Ints
+from rfcore.arrays import Bools, Floats, Ints
 from rfradar.points.clouds import VELOCITY, Y
 
-POINTS = 32
+POINTS = 96  # enough to leave a few dozen on a body among other things that move
 
 _REACH_M, _HALF_WIDTH_M, _NEAREST_M = 10.0, 5.0, 0.4
 _HEARD = 6.0  # a frame's peak over its median; noise alone reaches about 4
 _NOISE, _SIDELOBES = 3.5, 0.1  # cells count above this many medians, and this share of the peak
 _BODY_TOLERANCE_M = 0.08  # a sitting or bent body strays nearly this far from the blobs
 _POINT_BLUR_M, _POINT_BLUR_COSINE = 0.04, 0.04
+_WINDOW_M, _FAR_LOBES = 0.5, 0.04
+_CLUTTER_QUANTILE, _CLUTTER_FRAMES = 0.6, 100
 _STILL_WEIGHT = 0.1  # how often a frame without labelled movement is chosen
 
 
@@ -41,24 +45,42 @@ class Echoes:
     resolution: Resolution
     clock_error_s: float  # what the stream claims for its times
     tolerance_m: float = _BODY_TOLERANCE_M  # how far from right labels they may seem to lie
+    squint_spread: float = 0.0  # of the cosines, while the channels' calibration leaves it open
 
     def __getitem__(self, frames: Ints) -> Echoes:
         time_s, range_m, cosine = (a[frames] for a in (self.time_s, self.range_m, self.cosine))
         return replace(self, time_s=time_s, range_m=range_m, cosine=cosine)
 
+    def among(self, kept: Bools, points: int) -> Echoes:
+        """So many points of each frame, evenly from those [frame, point] that are kept."""
+        places = (np.arange(points) + 0.5) * kept.sum(axis=1, keepdims=True) / points
+        order = np.argsort(~kept, axis=1, kind="stable")
+        chosen = np.take_along_axis(order, places.astype(int), axis=1)
+        range_m, cosine = (np.take_along_axis(a, chosen, 1) for a in (self.range_m, self.cosine))
+        return replace(self, range_m=range_m, cosine=cosine)
+
     def thinned(self, frames: int, points: int = POINTS) -> Echoes:
         """At most this many frames and points, spread over all."""
-        few, step = self[_spread(np.ones(len(self.time_s)), frames)], POINTS // points
+        few, step = (
+            self[_spread(np.ones(len(self.time_s)), frames)],
+            self.range_m.shape[1] // points,
+        )
         kept = slice(step // 2, None, step)
         return replace(few, range_m=few.range_m[:, kept], cosine=few.cosine[:, kept])
 
 
 def find_echoes(
-    capture: rfradar.Capture, time_ns: Ints, clock_error_ns: float, labels: Labels, frames: int
+    capture: rfradar.Capture,
+    time_ns: Ints,
+    clock_error_ns: float,
+    labels: Labels,
+    frames: int,
+    expected: RadarPlacement | None = None,
 ) -> Echoes:
     """From at most `frames` differenced heatmaps, most of them while the labels move.
 
-    `time_ns` [frame] is the first chirp of each frame of the capture.
+    `time_ns` [frame] is the first chirp of each frame of the capture. Where people stay in place,
+    an `expected` placement says where to listen first, since a fan may drown a waving hand.
     """
     profile, imager = capture.profile, _imager(capture.profile)
     later = rfradar.differenceable_frames(capture)
@@ -69,13 +91,21 @@ def find_echoes(
     cosine = across_m.ravel().astype(np.float32) / range_m
     inside = np.flatnonzero(range_m + profile.range_bias_m < profile.max_range_m)
     batches = rfradar.heatmap_batches(capture, imager, later[chosen])
-    cells = [_draw_cells(heatmap.ravel(), inside) for _, batch in batches for heatmap in batch]
+    heatmaps = [heatmap for _, batch in batches for heatmap in batch]
+    gain = range_m**2  # so that something small nearby does not hide a person further off
+    if roaming := bool(heatmaps) and labels.roam(time_s[chosen]):
+        gain /= _clutter(heatmaps[:: 1 + len(heatmaps) // _CLUTTER_FRAMES]).ravel()
+    window = np.ones(len(gain), bool)
+    if expected and not roaming:
+        window = _around(expected.to_heatmap(labels.position_m), depth_m, across_m).ravel()
+    cells = [_draw_cells(heatmap.ravel(), gain, inside, window) for heatmap in heatmaps]
     heard = np.flatnonzero([len(drawn) for drawn in cells])
     drawn = np.array([cells[frame] for frame in heard], np.intp).reshape(-1, POINTS)
     resolution = _resolution(profile, imager)
-    return Echoes(
-        time_s[chosen][heard], range_m[drawn], cosine[drawn], resolution, clock_error_ns / 1e9
-    )
+    found = time_s[chosen][heard], range_m[drawn], cosine[drawn]
+    tolerance_m = _BODY_TOLERANCE_M * (1 if labels.body_moves else 2)
+    squint = getattr(capture.calibration, "squint_spread", 0.0)
+    return Echoes(*found, resolution, clock_error_ns / 1e9, tolerance_m, squint)
 
 
 def point_echoes(
@@ -122,17 +152,33 @@ def _resolution(profile: rfradar.Profile, imager: rfradar.Imager) -> Resolution:
     return Resolution(0.45 * profile.range_bin_m, cosine, profile.frame_period_s)
 
 
-def _draw_cells(magnitude: Floats, inside: Ints) -> Ints:
-    """[point] cells drawn in proportion to their magnitude; none if the frame is only noise.
+def _clutter(heatmaps: list[Floats]) -> Floats:
+    """[depth, across] divisors. A walker visits a cell now and then, and a fan is always there."""
+    usual = maximum_filter(np.quantile(heatmaps, _CLUTTER_QUANTILE, axis=0, method="lower"), 3)
+    return np.maximum(usual / (2 * np.median(usual) + 1e-9), 1) ** 1.5
+
+
+def _around(points_m: Floats, depth_m: Floats, across_m: Floats) -> Bools:
+    """[depth, across]: the cells of the box that holds points [..., (depth, across)]."""
+    low_m, high_m = np.nanquantile(points_m.reshape(-1, 2), [0.002, 0.998], axis=0)
+    cells_m = np.stack([depth_m, across_m], axis=-1)
+    return ((cells_m > low_m - _WINDOW_M) & (cells_m < high_m + _WINDOW_M)).all(axis=-1)
+
+
+def _draw_cells(magnitude: Floats, gain: Floats, inside: Ints, window: Bools) -> Ints:
+    """[point] cells drawn in proportion to magnitude times gain; none if the frame is only noise.
 
     By power, the trunk's glints would drown the limbs, whose swing is what times the radar.
     """
-    noise, peak = np.median(magnitude[inside[::23]]), magnitude.max()
-    if not peak > _HEARD * noise:
+    noise, highest = np.median(magnitude[inside[::23]]), magnitude.max()
+    if not highest > _HEARD * noise:
         return np.empty(0, np.intp)
-    floor = max(_NOISE * noise, _SIDELOBES * peak)
-    cells = np.flatnonzero(magnitude > floor)
-    total = np.cumsum(magnitude[cells] - floor)
+    cells = np.flatnonzero(magnitude > _NOISE * noise)
+    if magnitude[cells[window[cells]]].max(initial=0) > max(_HEARD * noise, _FAR_LOBES * highest):
+        cells = cells[window[cells]]
+    level, gain = magnitude[cells] * gain[cells], gain[cells]
+    peak = level[magnitude[cells] > _HEARD * noise].max()
+    total = np.cumsum(np.maximum(level - np.maximum(_NOISE * noise * gain, _SIDELOBES * peak), 0))
     return cells[np.searchsorted(total, (np.arange(POINTS) + 0.5) * total[-1] / POINTS)]
 
 

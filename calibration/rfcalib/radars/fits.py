@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,30 +13,35 @@ import numpy as np
 
 from rfcalib.poses.data.poses import Poses
 from rfcalib.poses.takes import can_be_labelled, ensure_poses, poses_fingerprint, poses_path
+from rfcalib.radars.channels import Channels, best_file, best_walk, channels_from_walk, results_path
 from rfcalib.radars.clock import UndeterminedError
 from rfcalib.radars.echoes import Echoes, find_echoes, point_echoes
 from rfcalib.radars.placement import ASSUMED, RadarPlacement
 from rfcalib.radars.solve import CHECK_FRAMES, FIT_FRAMES, Located, check_radar, place_radar
+from rfcalib.radars.stored import Result, stored_result
 from rfcalib.radars.track import Labels
 from rfcapture.streams import PointStream
-from rfcore.derived import up_to_date
 from rfcore.errors import InputError
-from rfcore.files import check_version, fingerprint, write_json
-from rfcore.text import read_json
+from rfcore.files import fingerprint
+from rfradar.antennas import CASCADE
+from rfradar.calibration import Calibration, ChannelErrors
 
 if TYPE_CHECKING:
     from rfcapture import Study, Take
 
-FORMAT_VERSION = 1
 _SHARED_STAND_M = 0.2
-_METHOD = 1  # raise this when a change to the solver should redo the stored results
 
 
 def take_labels(study: Study, take: Take) -> Labels | None:
     """Makes the take's poses if they are missing or stale."""
     if not can_be_labelled(study, take):
         return None
-    return Labels.of(ensure_poses(study, take), take.start_ns, take.end_ns)
+    return Labels.of(ensure_poses(study, take), take.start_ns, take.end_ns, take.span_ns[0])
+
+
+def take_channels(study: Study, take: Take, radar: str) -> Channels:
+    """The calibration that focuses this radar's raw frames, and how well it does."""
+    return RadarTake(study, take, radar).channels
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,57 +90,86 @@ class RadarTake:
             return self.name in self.take.radars and bool(self.labels and self.labels.is_walk)
         return False
 
+    @cached_property
+    def channels(self) -> Channels:
+        if self._given_channels.in_focus or self.name not in self.take.raw_radars:
+            return self._given_channels
+        return best_walk(self.study, self.take, self.name, self._given_channels, self._walks())
+
     def fit(self) -> Located:
         """The radar as this take alone places it. Raises `UndeterminedError`."""
-        return self._stored("walk", FIT_FRAMES, partial(place_radar, taped=self.taped))
+        return self._located("walk", FIT_FRAMES, None, partial(place_radar, taped=self.taped))
 
     def check(self, radar: RadarPlacement) -> Located:
         """`radar` with this take's clock offset. Raises `UndeterminedError`."""
         key = f"check of {fingerprint(radar.to_dict())}"
-        return self._stored(key, CHECK_FRAMES, partial(check_radar, radar=radar))
+        return self._located(key, CHECK_FRAMES, radar, partial(check_radar, radar=radar))
 
-    def _stored(self, key: str, frames: int, solve: Callable[[Echoes, Labels], Located]) -> Located:
+    @cached_property
+    def _given_channels(self) -> Channels:
+        raw = self.name in self.take.raw_radars
+        return best_file(self.study, self.take, self.name) if raw else Channels()
+
+    def _walks(self) -> Iterator[tuple[str, ChannelErrors]]:
+        """The errors that walks find where no file focuses them, beginning in this scene."""
+        if self.take.raw_radars[self.name].profile.board != CASCADE:
+            return
+        takes = self.study.takes(board=False)
+        for take in sorted(takes, key=lambda other: other.scene != self.take.scene):
+            walk = RadarTake(self.study, take, self.name)
+            with suppress(InputError):
+                if not walk.is_walk:
+                    continue
+                if not walk._given_channels.in_focus:
+                    yield take.id, ChannelErrors.from_dict(walk._stored("channels", walk._errors))
+                elif not self._given_channels.of_movers:
+                    return
+
+    def _errors(self, labels: Labels) -> Result:
+        capture = self.take.raw_radars[self.name].open(calibration=None)
+        echoes_with = partial(self._echoes, labels, FIT_FRAMES, None)
+        return channels_from_walk(capture, echoes_with, labels, self.taped).to_dict()
+
+    def _located(
+        self,
+        key: str,
+        frames: int,
+        expected: RadarPlacement | None,
+        solve: Callable[[Echoes, Labels], Located],
+    ) -> Located:
+        channels = self.channels
+
+        def locate(labels: Labels) -> Result:
+            located = solve(self._echoes(labels, frames, expected, channels.calibration), labels)
+            return asdict(located) | {"radar": located.radar.to_dict()}
+
+        result = self._stored(f"{key} {channels.fingerprint}".strip(), locate)
+        return replace(Located(**result), radar=RadarPlacement.from_dict(result["radar"]))
+
+    def _stored(self, key: str, solve: Callable[[Labels], Result]) -> Result:
         if (labels := self.labels) is None:
             raise UndeterminedError("nobody is labelled")
-        take = self.take
-        path = self.study.calibration_dir / "radars" / take.id / f"{self.name}.json"
         inputs = {
-            "method": _METHOD,
-            "take": take.fingerprint,
-            "poses": poses_fingerprint(self.study, take),
-            "span_ns": [take.start_ns, take.end_ns],
+            "take": self.take.fingerprint,
+            "poses": poses_fingerprint(self.study, self.take),
+            "span_ns": [self.take.start_ns, self.take.end_ns],
         }
+        path = results_path(self.study, self.take, self.name)
+        return stored_result(path, inputs, key, partial(solve, labels))
 
-        def write() -> None:
-            results = _read_results(path, inputs)
-            try:
-                located = solve(self._echoes(labels, frames), labels)
-                results[key] = asdict(located) | {"radar": located.radar.to_dict()}
-            except UndeterminedError as error:
-                results[key] = {"refused": str(error)}
-            content = {"format_version": FORMAT_VERSION, "inputs": inputs, "results": results}
-            write_json(path, content)
-
-        result = up_to_date(path, lambda: _read_results(path, inputs).get(key), write)
-        if "refused" in result:
-            raise UndeterminedError(result["refused"])
-        return Located(**result | {"radar": RadarPlacement.from_dict(result["radar"])})
-
-    def _echoes(self, labels: Labels, frames: int) -> Echoes:
+    def _echoes(
+        self,
+        labels: Labels,
+        frames: int,
+        expected: RadarPlacement | None,
+        calibration: Calibration | None,
+    ) -> Echoes:
         stream = self.take.radars[self.name]
         error_ns = float(np.hypot(np.median(stream.error_ns), 1e9 * labels.clock_error_s))
         if isinstance(stream, PointStream):
             return point_echoes(stream.open(), stream.time_ns, error_ns, labels, frames)
-        return find_echoes(stream.open(), stream.time_ns, error_ns, labels, frames)
-
-
-def _read_results(path: Path, inputs: dict[str, Any]) -> dict[str, Any]:
-    try:
-        stored = read_json(path)
-    except InputError:  # missing or damaged, and quick to make again
-        return {}
-    check_version(path, stored.get("format_version"), FORMAT_VERSION)
-    return stored["results"] if stored.get("inputs") == inputs else {}
+        capture = stream.open(calibration=calibration)
+        return find_echoes(capture, stream.time_ns, error_ns, labels, frames, expected)
 
 
 @lru_cache(maxsize=10_000)

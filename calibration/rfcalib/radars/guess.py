@@ -1,5 +1,7 @@
 """First guesses of a radar's mounting and clock, from the middle of each frame's echo."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import least_squares
 
@@ -8,9 +10,11 @@ from rfcalib.radars.echoes import Echoes
 from rfcalib.radars.model import AT, MOUNTING, PRIOR_MEAN, PRIOR_SPREAD
 from rfcalib.radars.refine import Prior
 from rfcalib.radars.track import Labels
-from rfcore.arrays import Floats
+from rfcore.arrays import Bools, Floats, Ints
 
 _SCAN_FRAMES = 200
+_MOVERS, _MIN_MOVER_SHARE, _RIVAL_SHARE, _CHOOSING_ROUNDS = 3, 0.12, 0.15, 3
+_BODY_M = (0.45, 1.0)  # how far a body's echo reaches from its middle, in range and across
 _SKIN_M = 0.07  # echoes come from this far in front of the bones
 _SCATTER_M = 0.15
 _STRAY_M = 0.08  # of residuals as `_regress` weighs them, which never pass `_SCATTER_M`
@@ -26,20 +30,21 @@ class RivalPlacesError(UndeterminedError):
 
 def guesses(echoes: Echoes, labels: Labels) -> list[tuple[Prior, Floats]]:
     """A weak prior and starting unknowns for each sense that the walker's track allows."""
-    echoes = echoes.thinned(_SCAN_FRAMES)
-    range_m = np.median(echoes.range_m, axis=1) + _SKIN_M
-    across_m = range_m * np.quantile(echoes.cosine, [0.2, 0.4, 0.6, 0.8], axis=1).mean(axis=0)
+    echoes = echoes.thinned(_SCAN_FRAMES, 48)
+    movers_m = _movers_m(echoes)
     track_m = labels.lone_middle_m(echoes.time_s + SHIFTS_S[:, None])  # [shift, frame, xyz]
     seen = np.isfinite(track_m[..., 0])
     usable = overlapping(seen)
     shifts_s, track_m, seen = SHIFTS_S[usable], np.nan_to_num(track_m[usable]), seen[usable]
 
-    # On a level track both measurements are linear in the unknowns, for any one clock shift.
-    design = track_m * [1, 1, 0] + [0, 0, 1]
-    squares_m2 = range_m**2 - (track_m[..., :2] ** 2).sum(axis=-1)
-    circle, range_scatter = _regress(design, squares_m2, seen / (2 * range_m))
-    slope, across_scatter = _regress(design, across_m, 1.0 * seen)
-    scatter, floor_m = range_scatter * across_scatter, -circle[:, :2] / 2
+    # Which mover is the walker? The strongest is the first try, and each fit then chooses anew.
+    fits = [_follow(track_m, seen, movers_m, first) for first in _first_choices(movers_m)]
+    costs = np.array([fit.range_scatter * fit.across_scatter for fit in fits])
+    circle, slope, range_scatter, _, followed_m = (
+        np.stack(values)[costs.argmin(axis=0), np.arange(len(seen))]
+        for values in zip(*fits, strict=True)
+    )
+    scatter, floor_m = costs.min(axis=0), -circle[:, :2] / 2
     if range_scatter.min() > _STRAY_M**2:
         raise UndeterminedError(
             f"its echoes do not follow the walker at any clock offset within {MAX_SHIFT_S:g} s"
@@ -60,8 +65,62 @@ def guesses(echoes: Echoes, labels: Labels) -> list[tuple[Prior, Floats]]:
         priors = [weak.given("axis", level / np.linalg.norm(level), np.r_[1, 1, _ROLL_RAD])]
     else:  # a level track cannot tell which end of a vertical array is up
         priors = [weak.given("axis", np.r_[0, 0, up], _PITCH_RAD) for up in (1, -1)]
-    found = track_m[best, seen[best]], range_m[seen[best]], across_m[seen[best]]
+    found = track_m[best, seen[best]], *followed_m[best, seen[best]].T
     return [(prior, _on_track(prior, *found)) for prior in priors]
+
+
+class _Followed(NamedTuple):
+    """Each is [shift, ...]."""
+
+    circle: Floats
+    slope: Floats
+    range_scatter: Floats
+    across_scatter: Floats
+    mover_m: Floats  # [shift, frame, (range, across)]
+
+
+def _movers_m(echoes: Echoes) -> Floats:
+    """The middles [frame, mover, (range, across)] of the largest groups of points, largest first.
+
+    A frame with fewer groups repeats its first.
+    """
+    points_m = np.stack([echoes.range_m, echoes.range_m * echoes.cosine], axis=-1)
+    scaled = points_m / np.array(_BODY_M, np.float32)
+    close = ((scaled[:, :, None] - scaled[:, None]) ** 2).sum(axis=-1) < 1
+    free, middles_m = np.ones(close.shape[:2], bool), list[Floats]()
+    for _ in range(_MOVERS):
+        centre = ((close & free[:, None]).sum(axis=2) * free).argmax(axis=1)
+        group = close[np.arange(len(close)), centre] & free
+        own = echoes.among(group, 20)
+        range_m = np.median(own.range_m, axis=1) + _SKIN_M
+        across_m = range_m * np.quantile(own.cosine, [0.2, 0.4, 0.6, 0.8], axis=1).mean(axis=0)
+        large = group.mean(axis=1, keepdims=True) > _MIN_MOVER_SHARE
+        middle_m = np.c_[range_m, across_m]
+        middles_m.append(np.where(large, middle_m, middles_m[0]) if middles_m else middle_m)
+        free &= ~group
+    return np.stack(middles_m, axis=1)
+
+
+def _first_choices(movers_m: Floats) -> list[Ints]:
+    """[frame] each: the largest mover, and where there are several, the outermost on each side."""
+    largest = np.zeros(len(movers_m), int)
+    ends = [*movers_m.argmin(axis=1).T, *movers_m.argmax(axis=1).T]
+    return [largest, *(end for end in ends if (end != largest).mean() > _RIVAL_SHARE)]
+
+
+def _follow(track_m: Floats, seen: Bools, movers_m: Floats, first: Ints) -> _Followed:
+    """On a level track both measurements are linear in the unknowns, for any one clock shift."""
+    design, floor_m2 = track_m * [1, 1, 0] + [0, 0, 1], (track_m[..., :2] ** 2).sum(axis=-1)
+    frames, chosen = np.arange(len(movers_m)), np.broadcast_to(first, seen.shape)
+    for _ in range(_CHOOSING_ROUNDS):
+        mover_m = movers_m[frames, chosen]
+        range_m, across_m = np.moveaxis(mover_m, -1, 0)
+        circle, range_scatter = _regress(design, range_m**2 - floor_m2, seen / (2 * range_m))
+        slope, across_scatter = _regress(design, across_m, 1.0 * seen)
+        expected_m = design @ np.stack([circle, slope], axis=-1)
+        expected_m[..., 0] = np.sqrt(np.abs(expected_m[..., 0] + floor_m2))
+        chosen = (((movers_m - expected_m[:, :, None]) / _BODY_M) ** 2).sum(axis=-1).argmin(axis=2)
+    return _Followed(circle, slope, range_scatter, across_scatter, mover_m)
 
 
 def _regress(design: Floats, values: Floats, weight: Floats) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rfcalib.radars.body import LIMB, PART_OF_BLOB, PARTS, TRUNK, WIDTHS_M, Blobs
+from rfcalib.radars.body import HALO, LIMB, PART_OF_BLOB, PARTS, TRUNK, WIDTHS_M, Blobs
 from rfcalib.radars.echoes import Echoes, Resolution
 from rfcore.arrays import Bools, Floats, Ints
 
@@ -22,6 +22,8 @@ _PRIORS: dict[str, tuple[Any, Any]] = {
     "position_m": (np.zeros(3), 10.0),
     "axis": (np.zeros(3), 1.0),
     "range_bias_m": ([0.0], 0.03),
+    "squint": ([0.0], 1e-5),  # these two are held, unless a fit frees them
+    "scale": ([0.0], 1e-5),  # how much larger the room is than the labels say
     "clock_s": ([0.0], 10.0),
     "girth": ([0.0], 0.15),
     "radius_m": (_RADII_M, [part.radius_spread_m for part in PARTS]),
@@ -40,12 +42,13 @@ AT = {name: slice(*ends) for name, *ends in zip(_PRIORS, [0, *_ENDS], _ENDS, str
 """Where each named unknown lies in the vector of all of them."""
 PRIOR_MEAN = np.concatenate([mean for mean, _ in _PRIORS.values()])
 PRIOR_SPREAD = np.concatenate([np.broadcast_to(sd, len(mean)) for mean, sd in _PRIORS.values()])
-MOUNTING = slice(0, AT["range_bias_m"].stop)
+MOUNTING = slice(0, AT["squint"].stop)
 CLOCK = AT["clock_s"].start
 
 _STRAY_SHARE = 0.03
 STRAY_DENSITY = _STRAY_SHARE / 16  # anywhere in 8 m of range and all directions
 _RESTING_M_PER_S = 0.25
+_NEAR_M = 0.5
 _SHADOW_M = 0.14
 _IS_PART = np.eye(len(PARTS), dtype=np.float32)[PART_OF_BLOB]  # [blob, part]
 _WIDTH_OF_BLOB = np.array([part.width for part in PARTS])[PART_OF_BLOB]
@@ -101,6 +104,21 @@ class Spots:
         solid = (self.share > 0) & np.resize(_IS_BODY > 0, self.share.shape[1])
         return np.where(solid[:, None], beyond**2 + beside**2, np.inf).min(axis=2) < 3**2
 
+    @property
+    def halo_share(self) -> float:
+        halo = np.resize(_WIDTH_OF_BLOB == HALO, self.share.shape[1])
+        return float(self.share[:, halo].sum() / max(self.share.sum(), 1e-9))
+
+    def near(self, echoes: Echoes) -> Bools:
+        """[frame, point]: whether the point lies close enough to a body to be of it."""
+        some = slice(None, None, 3)
+        solid = ((self.share > 0) & np.resize(_IS_BODY > 0, self.share.shape[1]))[:, some]
+        range_m = np.where(solid, self.range_m[:, some], np.float32("inf"))
+        beyond_m = echoes.range_m[..., None] - range_m[:, None]
+        beside_m = echoes.cosine[..., None] - self.cosine[:, None, some]
+        beside_m *= echoes.range_m[..., None] / (1 + 10 * echoes.resolution.cosine)
+        return (beyond_m**2 + beside_m**2).min(axis=2) < _NEAR_M**2
+
 
 class Prediction:
     """The spots of `blobs` under one value of the unknowns, and how they change with each."""
@@ -108,7 +126,11 @@ class Prediction:
     def __init__(self, unknowns: Floats, blobs: Blobs, resolution: Resolution) -> None:
         value = {name: unknowns[at].astype(np.float32) for name, at in AT.items()}
         axis = value["axis"][:, None, None, None] / np.linalg.norm(value["axis"])
-        offset_m = blobs.centre_m - value["position_m"][:, None, None, None]
+        # Only the track shows the scale: a detector may draw every body too large or too small.
+        track_m = blobs.trunk_m * np.array([1, 1, 0], np.float32)[:, None, None, None]
+        offset_m = (
+            blobs.centre_m + value["scale"] * track_m - value["position_m"][:, None, None, None]
+        )
         distance_m = np.sqrt(_dot(offset_m, offset_m) + 1e-4)
         sight = offset_m / distance_m
         cosine = _dot(sight, axis)
@@ -133,19 +155,21 @@ class Prediction:
             "position_m": -np.stack([sight, turning], axis=1),
             "axis": np.stack([0 * sight, sight - cosine * axis], axis=1),
             "range_bias_m": np.stack([ones, zeros])[None],
+            "squint": np.stack([zeros, ones])[None],
+            "scale": effect(track_m)[None],
             "clock_s": moving[None],
             "girth": girth_m * self._per_part["radius_m"][None],
             "flank_m": -_HAS_WIDTH[:, TRUNK] * sideways[0] * sideways[None],
         }
         place = np.stack([distance_m, cosine])
-        for name in ("range_bias_m", "girth", "flank_m"):
+        for name in ("range_bias_m", "squint", "girth", "flank_m"):
             place += value[name] * self._shared[name][0]
         for name, change in self._per_part.items():
             place += value[name][PART_OF_BLOB] * change
 
         self._fading = _fading(blobs, sight, lengthwise[0], moving[0])
         log_gain = value["log_gain"][PART_OF_BLOB] + np.tensordot(value["fading"], self._fading, 1)
-        gain = np.exp(log_gain) * blobs.known / distance_m**2
+        gain = np.exp(log_gain) * blobs.known
         share = gain / (gain.sum(axis=(1, 2), keepdims=True) + 1e-30)
 
         # A difference of two frames shows a moving blob in both of its places.
@@ -157,8 +181,8 @@ class Prediction:
         self._widening = depth / variance[0], breadth / variance[1], beam / variance[1]
         self.spots = Spots(*(v.reshape(len(v), -1) for v in (share, *place, *np.sqrt(variance))))
 
-    def scores(self, echoes: Echoes) -> tuple[Floats, Floats]:
-        """Each point's log-likelihood ratio [frame, point], and its gradient [..., unknown]."""
+    def scores(self, echoes: Echoes) -> Floats:
+        """The gradient [frame, point, unknown] of each point's log-likelihood."""
         spots, (frames, points) = self.spots, echoes.range_m.shape
         responsibility, beyond, beside = spots.at(echoes)
         total = np.einsum("fps->fp", responsibility) + np.float32(STRAY_DENSITY)
@@ -193,11 +217,11 @@ class Prediction:
         scores[..., AT["log_range_width"]] = too_far @ (depth * has_width)
         scores[..., AT["log_across_width"]] = too_wide @ (breadth * has_width)
         scores[..., AT["log_beam"]] = too_wide @ beam
-        return np.log(total / STRAY_DENSITY), scores
+        return scores
 
     def mapping_variance_m2(self, covariance: Floats) -> float:
         """Of a body point's place in the heatmap, given the mounting's covariance."""
-        change = np.concatenate([self._shared[n] for n in ("position_m", "axis", "range_bias_m")])
+        change = np.concatenate([self._shared[n] for n in list(AT)[:4]])
         change = change.reshape(len(change), 2, *self.spots.share.shape)
         change[:, 1] *= self.spots.range_m
         change = change[:, :, self.spots.share > 0].reshape(len(change), -1)

@@ -74,6 +74,7 @@ class Placement:
     fingerprint: str  # changes when any value above does
     notes: tuple[str, ...] = ()
     label_offset_ns: int = 0  # add this to the times of measured poses
+    unchecked: tuple[str, ...] = ()  # the radars whose echoes were too few to compare
 
 
 def radar_frame(first: RadarPlacement, towards_m: Floats) -> Rigid:

@@ -12,9 +12,12 @@ from rfcalib.radars.placement import RadarPlacement
 from rfcalib.radars.track import Labels
 from rfcore.arrays import Floats
 
+_FIT_POINTS, _MIN_NEAR_SHARE = 32, 0.06
+_GATED_STEPS = 5  # before the points near the body are chosen again
 _LOOKS_PER_FRAME = 4.0  # independent speckles on a body, which weighs frames against priors
 _MAX_STEP = np.minimum(PRIOR_SPREAD, 0.6)
 _MAX_STEP[AT["position_m"]], _MAX_STEP[AT["axis"]], _MAX_STEP[CLOCK] = 0.2, 0.05, 0.06
+_MAX_STEP[AT["squint"]], _MAX_STEP[AT["scale"]] = 0.05, 0.03
 _SETTLED = 1.0  # a step's gain in log-likelihood, far below its noise
 _MIN_COMMON_FRAMES = 15
 _CLEAR_SIGMAS, _CLEAR_EVIDENCE, _MAX_EVIDENCE, _GROSS_EVIDENCE = 3.5, 0.02, 0.3, 1.0
@@ -24,6 +27,8 @@ _MODEL_ERROR_M = np.array([0.015, 0.015, 0.025])
 _MODEL_ERROR_RAD = np.radians(0.35)
 _MODEL_ERROR_S = 0.004
 _MODEL_MAPPING_M = 0.012
+# Where more of the echo than this is the halo's, ghosts lie on the body, and the error grows.
+_USUAL_HALO, _GHOST_MAPPING_M = 0.1, 0.08
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,9 @@ class Fit:
     evidence: Floats  # [frame] mean log-likelihood ratio against stray points; NaN if unlabelled
     mapping_error_m: float
 
+    def value(self, name: str) -> float:
+        return self.unknowns[AT[name]].item()
+
     @property
     def clock_s(self) -> float:
         return float(self.unknowns[CLOCK])
@@ -90,14 +98,23 @@ class Fit:
 def refine(
     echoes: Echoes, labels: Labels, prior: Prior, start: Floats | None = None, steps: int = 25
 ) -> Fit:
-    """Fisher scoring from `start` [unknown], by default the prior's mean."""
+    """Fisher scoring from `start` [unknown], by default the prior's mean.
+
+    Only the points near the labelled bodies count, so that nothing else that moves drags the fit.
+    """
     unknowns = (prior.mean if start is None else start).copy()
-    weight = _LOOKS_PER_FRAME / echoes.range_m.shape[1]
-    precision = prior.spread**-2.0
-    for _ in range(steps):
+    if echoes.squint_spread:
+        prior = prior.given("squint", spread=echoes.squint_spread)
+    weight, precision = _LOOKS_PER_FRAME / _FIT_POINTS, prior.spread**-2.0
+    gated = None
+    for number in range(steps):
         blobs = labels.blobs(echoes.time_s + unknowns[CLOCK])
         prediction = Prediction(unknowns, blobs, echoes.resolution)
-        evidence, scores = prediction.scores(echoes)
+        if fresh := gated is None or number % _GATED_STEPS == 0:
+            near = prediction.spots.near(echoes)
+            gated, heard = echoes.among(near, _FIT_POINTS), near.mean(axis=1) > _MIN_NEAR_SHARE
+        assert gated
+        scores = prediction.scores(gated) * heard[:, None, None]
         frame_scores = weight * scores.sum(axis=1, dtype=float)
         gradient = frame_scores.sum(axis=0) - precision * (unknowns - prior.mean)
         # In double precision: only the priors tell a range bias from a thicker body.
@@ -107,21 +124,25 @@ def refine(
         unknowns += step / max(1, np.abs(step / _MAX_STEP).max())
         unknowns[AT["axis"]] /= np.linalg.norm(unknowns[AT["axis"]])
         if step @ gradient / 2 < _SETTLED:
-            break
+            if fresh or number > 2 * _GATED_STEPS:
+                break
+            gated = None
 
+    evidence = prediction.spots.evidence(echoes.thinned(len(echoes.time_s), _FIT_POINTS))
     inverse = np.linalg.inv(information)
     scatter = _by_second(echoes.time_s, frame_scores - frame_scores.mean(axis=0))
     covariance = inverse + inverse @ scatter.T @ scatter @ inverse
     mapping_m2 = prediction.mapping_variance_m2(covariance[MOUNTING, MOUNTING])
+    ghosts_m = _GHOST_MAPPING_M * max(prediction.spots.halo_share - _USUAL_HALO, 0)
     model_error = Prior(unknowns, 0 * unknowns).given("position_m", spread=_MODEL_ERROR_M)
-    model_error = model_error.given("axis", spread=_MODEL_ERROR_RAD)
+    model_error = model_error.given("axis", spread=_MODEL_ERROR_RAD + echoes.squint_spread)
     model_error = model_error.given("clock_s", spread=_MODEL_ERROR_S)
     return Fit(
         unknowns,
         covariance + np.diag(model_error.spread**2),
         echoes.time_s,
-        np.where(prediction.spots.share.any(axis=1), evidence.mean(axis=1), np.nan),
-        2 * float(np.sqrt(mapping_m2 + _MODEL_MAPPING_M**2)),
+        np.where(prediction.spots.share.any(axis=1), evidence, np.nan),
+        2 * float(np.sqrt(mapping_m2 + (_MODEL_MAPPING_M + ghosts_m) ** 2)),
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from rfcalib.radars.fits import take_channels
 from rfcalib.radars.scenes import resolve_take
 from rfcore.errors import InputError, suggestion
 from rfcore.progress import track
@@ -42,7 +43,8 @@ def place_study(study: Study, scenes: Sequence[str] = ()) -> dict[str, Any]:
             continue
         report["takes"][take.id] = {
             "scene": take.scene,
-            "notes": [note for found in resolved.values() for note in found.notes],
+            "notes": [note for found in resolved.values() for note in found.notes]
+            + [note for name in resolved for note in take_channels(study, take, name).told(name)],
             "radars": {
                 name: found.located.radar.to_dict()
                 | {

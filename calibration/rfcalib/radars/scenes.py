@@ -2,7 +2,7 @@
 
 A scene's first usable walk places each radar. Every other take is checked against that, so once
 a scene has its walk, further takes change nothing. A walk that finds the radar moved places it
-afresh, for itself and for the takes around it that agree.
+afresh, for itself and for the takes around it that agree. A changed tape starts a new placement.
 """
 
 from __future__ import annotations
@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rfcalib.cameras.history import step_for
+from rfcalib.poses.takes import uses_cameras
 from rfcalib.radars.clock import UndeterminedError
 from rfcalib.radars.fits import RadarTake, take_labels
 from rfcalib.radars.placement import ASSUMED, Placement, RadarPlacement, radar_frame
@@ -27,10 +29,12 @@ if TYPE_CHECKING:
 
 _REFIT_M = 0.04  # a walk that would move its labels this far gets a placement of its own
 _NOTABLE_SHIFT_NS = 50_000_000
+_TRUSTED = "failed its check, and is used because takes.csv says trust_placement"
 _ADVICE = (
     "Record one person walking for 30 s all over the area, with turns and changes of pace, in the "
     "same scene; or tape position_m and axis into rig.toml before recording. If a radar was moved, "
-    "give the takes since then their own placement in takes.csv, or trim or exclude this one there."
+    "give the takes since then their own placement in takes.csv, or trim or exclude this one "
+    "there. If you know that the placement is right, set trust_placement there."
 )
 
 
@@ -55,8 +59,9 @@ def ensure_placement(study: Study, take: Take) -> Placement:
     values = {name: radar.to_dict() for name, radar in radars.items()}
     notes = tuple(note for found in resolved.values() for note in found.notes)
     offset_ns = next(iter(resolved.values())).label_offset_ns
+    unchecked = tuple(name for name, found in resolved.items() if found.located.on_body is None)
     made_from = fingerprint(values, radar_from_world.rotation, offset_ns)
-    return Placement(radars, radar_from_world, made_from, notes, offset_ns)
+    return Placement(radars, radar_from_world, made_from, notes, offset_ns, unchecked)
 
 
 def resolve_take(study: Study, take: Take, scene: Sequence[Take]) -> dict[str, Resolved]:
@@ -69,11 +74,17 @@ def resolve_take(study: Study, take: Take, scene: Sequence[Take]) -> dict[str, R
     later = [other for other in scene if (other.recorded_ns, other.id) > order]
 
     def resolve(name: str) -> Resolved | str:
-        takes = [RadarTake(study, each, name) for each in (*earlier, take, *later)]
+        this = RadarTake(study, take, name)
+        before, after = (_under_one_tape(this, side) for side in (earlier[::-1], later))
+        takes = [*before[::-1], this, *after]
         try:
-            return _resolve(takes, len(earlier))
+            return _resolve(takes, len(before))
         except UndeterminedError as error:
-            return f"radar '{name}' {error}"
+            if take.correction.trust_placement:
+                for walk, radar in _candidates(takes, len(before)):
+                    return Resolved(Located(radar), walk, (f"Radar '{name}' {_TRUSTED}.",))
+            blurred = this.channels.blur_note
+            return f"radar '{name}' {error}" + (f". It {blurred}" if blurred else "")
 
     results = dict(zip(take.radars, in_threads(resolve, take.radars), strict=True))
     if problems := [result for result in results.values() if isinstance(result, str)]:
@@ -83,6 +94,19 @@ def resolve_take(study: Study, take: Take, scene: Sequence[Take]) -> dict[str, R
         )
     resolved = {name: found for name, found in results.items() if isinstance(found, Resolved)}
     return _on_one_clock(take, resolved, bool(labels and labels.clock_error_s))
+
+
+def _under_one_tape(this: RadarTake, others: Sequence[Take]) -> list[RadarTake]:
+    """The neighbours up to the first one whose rig.toml has another mounting."""
+    kept, tape = [], this.taped and this.taped.to_dict()
+    for other in (RadarTake(this.study, take, this.name) for take in others):
+        with suppress(InputError):  # it is reported when its own turn comes
+            theirs = other.taped and other.taped.to_dict()
+            if tape and theirs and tape != theirs:
+                break
+            tape = tape or theirs
+        kept.append(other)
+    return kept
 
 
 def _on_one_clock(
@@ -151,7 +175,7 @@ def _candidates(
                 resolved = _resolve(takes, last)
                 yield resolved.walk, resolved.located.radar
         for walks in (takes, [this], before, after):
-            yield from _first_fit(walks)
+            yield from _first_fit(walks, this)
         if (mounting := this.taped or this.at_origin) is not None:
             yield None, mounting
 
@@ -162,9 +186,29 @@ def _candidates(
             yield walk, untimed(radar)
 
 
-def _first_fit(takes: Iterable[RadarTake]) -> list[tuple[str, RadarPlacement]]:
-    first = next(filter(_places, takes), None)
-    return [] if first is None else [(first.take.id, first.fit().radar)]
+def _first_fit(takes: Iterable[RadarTake], this: RadarTake) -> list[tuple[str, RadarPlacement]]:
+    if (first := next(filter(_places, takes), None)) is None:
+        return []
+    if (scale := first.fit().scale_error) and not this.take.correction.trust_placement:
+        raise InputError(_wrong_scale(first, scale))
+    return [(first.take.id, first.fit().radar)]
+
+
+def _wrong_scale(walk: RadarTake, scale: float) -> str:
+    found = (
+        f"In {walk.take.id}, radar '{walk.name}' finds the room about {abs(scale):.0%} "
+        f"{'larger' if scale > 0 else 'smaller'} than the labels say."
+    )
+    if not uses_cameras(walk.study, walk.take):
+        return f"{found} Check the scale of the poses, and the slope in the radar's config."
+    step = step_for(walk.study, walk.take)
+    while step.take.moved and step.before:
+        step = step.before
+    return (
+        f"{found} The board of {step.take.id} sets their scale, so its squares are that much "
+        f"{'longer' if scale > 0 else 'shorter'} than rig.toml said. Measure them, and write the "
+        f"length into rig.toml, and into takes.csv under square_m for {step.take.id}."
+    )
 
 
 def _places(walk: RadarTake) -> bool:
@@ -188,7 +232,7 @@ def _notes(name: str, located: Located, walk: str | None, doubts: Sequence[str])
     if doubts:
         origin = _origin(walk, located.radar)
         yield f"Radar '{name}' seems to have moved: {doubts[0]}. It fits {origin}."
-    if located.note:
+    if located.note and located.on_body is not None:
         yield f"Radar '{name}' {located.note}."
 
 

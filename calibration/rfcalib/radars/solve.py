@@ -7,30 +7,33 @@ from math import hypot
 
 import numpy as np
 
-from rfcalib.radars.clock import CLOCK_SPREAD_S, MAX_SHIFT_S, UndeterminedError, fit_clock
+from rfcalib.radars.checks import (
+    MIN_FRAMES,
+    SQUINT,
+    TOLERANCE_S,
+    MismatchError,
+    check_ends,
+    checked_move_m,
+    freed_fit,
+    scale_error,
+    share_on_body,
+)
+from rfcalib.radars.clock import CLOCK_SPREAD_S, UndeterminedError, fit_clock
 from rfcalib.radars.echoes import Echoes
 from rfcalib.radars.guess import RivalPlacesError, guesses
-from rfcalib.radars.model import AT, Prediction
+from rfcalib.radars.model import AT
 from rfcalib.radars.placement import RadarPlacement
 from rfcalib.radars.refine import Fit, Prior, outdoes, refine
 from rfcalib.radars.track import Labels
 
 FIT_FRAMES, CHECK_FRAMES = 600, 120
 
-_MIN_FRAMES = 20
-_MIN_ON_BODY, _MIN_ON_BODY_IN_A_CROWD = 0.25, 0.1
 _MAX_ERROR_M = 0.15
 _MIN_BREADTH_M = 0.25  # standard deviation of the track across its main direction
 _WIDE_BEAM = 0.04  # in direction cosine: a single chip has about 0.1, a cascade 0.01
-_SQUINT = 0.5  # of the beam's width: channel errors turn a heatmap, and no tape shows that
 _TAPE_CHI2 = 25.0  # of five degrees of freedom
-_NUDGE_M, _NUDGE_RAD = 0.25, np.radians(4)
-_TOLERANCE_S = 0.05
+_HELD_RAD = 1e-3
 _MIN_TRUST = 0.1  # below this a fit adds nothing to the stream's own clock
-
-
-class MismatchError(UndeterminedError):
-    """The echoes are not where a placement puts the labels. The message is a clause."""
 
 
 @dataclass(frozen=True)
@@ -39,51 +42,60 @@ class Located:
     on_body: float | None = None  # share of the echo that lies on the labels; None if unchecked
     moved_m: float = 0.0  # how far this take alone would move the labels in the heatmap
     note: str = ""  # a clause about the radar
+    scale_error: float = 0.0  # by what share a walk finds the room larger than its labels
 
 
 def place_radar(echoes: Echoes, labels: Labels, taped: RadarPlacement | None = None) -> Located:
     """Fit a radar to a walk. A taped mounting is a prior unless the walk contradicts it."""
-    source, note = "walk and tape", ""
+    fit, by_tape = fit_walk(echoes, labels, taped)
+    radar = replace(fit.placement, source="walk and tape" if by_tape else "walk")
+    note = _contradiction(radar, taped) if taped and not by_tape else ""
+    few = echoes.thinned(CHECK_FRAMES)
+    if not (scale := scale_error(echoes.thinned(FIT_FRAMES // 2), labels, radar, fit)):
+        check_ends(few, labels, radar, fit)
+    return Located(_timed(radar, fit, echoes), share_on_body(few, labels, radar), 0.0, note, scale)
+
+
+def fit_walk(echoes: Echoes, labels: Labels, taped: RadarPlacement | None) -> tuple[Fit, bool]:
+    """The fit, and whether the tape is part of it."""
     if taped is not None:
-        squint_rad = _SQUINT * echoes.resolution.cosine
+        squint_rad = SQUINT * echoes.resolution.cosine
         taped = replace(taped, axis_error_rad=hypot(taped.axis_error_rad, squint_rad))
     try:
         fit = _fit_unaided(echoes, labels)
     except UndeterminedError as error:
         if taped is None:
             raise
-        fit = _fit_by_tape(echoes, labels, taped, error)
-    else:
-        if taped is not None and _agree(fit, taped):
-            prior = Prior.around(taped).given("clock_s", fit.clock_s)
-            fit = refine(echoes, labels, prior, fit.unknowns)
-        else:
-            source, note = "walk", _contradiction(fit.placement, taped) if taped else ""
-    radar = replace(fit.placement, source=source)
-    few = echoes.thinned(CHECK_FRAMES)
-    _check_ends(few, labels, radar, fit)
-    return Located(_timed(radar, fit, echoes), _on_body(few, labels, radar), note=note)
+        return _fit_by_tape(echoes, labels, taped, error), True
+    if taped is None or not _agree(fit, taped):
+        return fit, False
+    prior = Prior.around(taped).given("clock_s", fit.clock_s)
+    if echoes.squint_spread > echoes.resolution.cosine:  # echoes can hardly tell it from a turn
+        prior = prior.given("axis", spread=_HELD_RAD)
+    return refine(echoes, labels, prior, fit.unknowns), True
 
 
 def check_radar(echoes: Echoes, labels: Labels, radar: RadarPlacement) -> Located:
     """`radar` with this take's clock offset, if the echoes then lie on the labels."""
     echoes = echoes.thinned(CHECK_FRAMES)
     unchecked = Located(untimed(radar), note="is not checked: too little labelled movement echoes")
-    if len(echoes.time_s) < _MIN_FRAMES or not labels.moving(labels.time_s).any():
+    if len(echoes.time_s) < MIN_FRAMES or not labels.moving(labels.time_s).any():
+        if labels.is_walk:
+            raise MismatchError("nothing echoes where the labels walk")
         return unchecked
     held = Prior.around(radar)
     fit = fit_clock(echoes, labels, held)
     timed = _timed(radar, fit, echoes)
-    if (on_body := _on_body(echoes, labels, timed)) is None:
+    check_ends(echoes, labels, radar, fit)
+    if (on_body := share_on_body(echoes, labels, timed)) is None:
         return unchecked
-    moved_m = _moved_m(echoes, labels, radar, fit)
+    moved_m = checked_move_m(echoes, labels, radar, fit)
     if radar.is_vertical:  # a body upside down covers much the same cells
         flipped = held.given("axis", -radar.axis).given("clock_s", fit.clock_s, CLOCK_SPREAD_S)
         if outdoes(refine(echoes, labels, flipped, steps=8), fit):
             raise MismatchError("its echoes are upside down")
-    if radar.source == "taped" and abs(fit.clock_s) > _TOLERANCE_S + 3 * echoes.clock_error_s:
+    if radar.source == "taped" and abs(fit.clock_s) > TOLERANCE_S + 3 * echoes.clock_error_s:
         _refuse_rival_places(echoes, labels, fit.clock_s)
-    _check_ends(echoes, labels, radar, fit)
     return Located(timed, on_body, moved_m)
 
 
@@ -95,7 +107,7 @@ def untimed(radar: RadarPlacement) -> RadarPlacement:
 def _fit_unaided(echoes: Echoes, labels: Labels) -> Fit:
     if echoes.resolution.cosine > _WIDE_BEAM:
         raise UndeterminedError("its beam is too wide to place it without a taped mounting")
-    if len(echoes.time_s) < _MIN_FRAMES:
+    if len(echoes.time_s) < MIN_FRAMES:
         raise UndeterminedError(f"only {len(echoes.time_s)} of its frames show a moving echo")
     if labels.track_spread_m[0] < _MIN_BREADTH_M:
         raise UndeterminedError("the walk keeps near one line, and it could stand on either side")
@@ -109,7 +121,8 @@ def _fit_unaided(echoes: Echoes, labels: Labels) -> Fit:
             raise UndeterminedError("it fits as well upside down")
         prior, start = starts[best][0], fits[best].unknowns
     fit = refine(echoes, labels, prior, start)
-    if _on_body(echoes.thinned(CHECK_FRAMES), labels, fit.placement) is None:
+    straight = replace(echoes, cosine=echoes.cosine - np.float32(fit.value("squint")))
+    if share_on_body(straight.thinned(CHECK_FRAMES), labels, fit.placement) is None:
         raise UndeterminedError("too little labelled movement echoes")
     if fit.mapping_error_m > _MAX_ERROR_M:
         raise UndeterminedError(f"labels could lie {100 * fit.mapping_error_m:.0f} cm off")
@@ -128,7 +141,7 @@ def _fit_by_tape(
         raise doubt
     clock_s = checked.radar.time_offset_ns / 1e9
     fit = refine(echoes, labels, Prior.around(taped).given("clock_s", clock_s, CLOCK_SPREAD_S))
-    if not _agree(_freed(echoes, labels, taped, fit), taped):
+    if not _agree(freed_fit(echoes, labels, taped, fit), taped):
         raise MismatchError(f"{doubt}; and its echoes contradict the mounting in rig.toml")
     return fit
 
@@ -164,24 +177,6 @@ def _timed(radar: RadarPlacement, fit: Fit, echoes: Echoes) -> RadarPlacement:
     )
 
 
-def _on_body(echoes: Echoes, labels: Labels, radar: RadarPlacement) -> float | None:
-    """The share of echo on an ordinary body at the labels, in a typical frame where they move."""
-    time_s = echoes.time_s + radar.time_offset_ns / 1e9
-    telling, needed = labels.moving(time_s), _MIN_ON_BODY_IN_A_CROWD
-    if telling.sum() < _MIN_FRAMES:
-        return None
-    if (alone := telling & ~labels.crowded(time_s)).sum() >= _MIN_FRAMES:
-        telling, needed = alone, _MIN_ON_BODY
-    spots = Prediction(Prior.around(radar).mean, labels.blobs(time_s), echoes.resolution).spots
-    share = float(np.median(spots.touched(echoes)[telling].mean(axis=1)))
-    if share < needed:
-        raise MismatchError(
-            f"only {100 * share:.0f} % of its echo lies on the labels "
-            f"at the best clock offset within {MAX_SHIFT_S:g} s"
-        )
-    return share
-
-
 def _refuse_rival_places(echoes: Echoes, labels: Labels, clock_s: float) -> None:
     """Tape and clock disagree. On a steady circle nothing tells which of them is wrong."""
     try:
@@ -191,37 +186,3 @@ def _refuse_rival_places(echoes: Echoes, labels: Labels, clock_s: float) -> None
         raise MismatchError(f"either that or its clock is wrong, by {clock_s:+.2f} s") from None
     except UndeterminedError:
         pass
-
-
-def _freed(echoes: Echoes, labels: Labels, radar: RadarPlacement, fit: Fit) -> Fit:
-    loose = Prior.around(radar).given("clock_s", fit.clock_s, CLOCK_SPREAD_S)
-    loose = loose.given("position_m", spread=_NUDGE_M).given("axis", spread=_NUDGE_RAD)
-    return refine(echoes, labels, loose, fit.unknowns, steps=12)
-
-
-def _moved_m(echoes: Echoes, labels: Labels, radar: RadarPlacement, fit: Fit) -> float:
-    """How far these echoes would move the labels, were `radar` free. Refuses if that is far."""
-    freed = _freed(echoes, labels, radar, fit).placement
-    moved_m = freed.apart_m(radar, labels.pose_m(echoes.time_s + fit.clock_s))
-    squint_m = _SQUINT * echoes.resolution.cosine * float(np.median(echoes.range_m))
-    explained_m = hypot(radar.mapping_error_m, freed.mapping_error_m, squint_m)
-    if moved_m > max(echoes.tolerance_m, explained_m):
-        raise MismatchError(f"its echoes lie {100 * moved_m:.0f} cm from the labels")
-    slip_s = abs(freed.time_offset_ns / 1e9 - fit.clock_s)
-    if slip_s > _TOLERANCE_S + 2 * freed.time_error_ns / 1e9:
-        raise MismatchError(f"its echoes are {1000 * slip_s:.0f} ms out of step with the labels")
-    return moved_m
-
-
-def _check_ends(echoes: Echoes, labels: Labels, radar: RadarPlacement, fit: Fit) -> None:
-    """A radar that is knocked during a take still fits one end of it."""
-    moving = np.flatnonzero(labels.moving(echoes.time_s + fit.clock_s))
-    count = max(len(moving) // 4, _MIN_FRAMES)
-    for frames in (moving[:count], moving[-count:]) if len(moving) >= 2 * count else ():
-        end = echoes[frames]
-        try:
-            _on_body(end, labels, replace(radar, time_offset_ns=fit.placement.time_offset_ns))
-            _moved_m(end, labels, radar, fit)
-        except MismatchError as error:
-            first_s, last_s = np.maximum(end.time_s[[0, -1]] + fit.clock_s, 0)
-            raise MismatchError(f"from {first_s:.0f} s to {last_s:.0f} s {error}") from None

@@ -15,6 +15,7 @@ from rfsync import interpolate
 
 _STEP_S = 0.1
 _MOVED_M, _MOVED_WITHIN_S = 0.1, 0.5  # well above the noise of labels
+_SPOT_M = 0.35
 _WALKING_M_PER_S = 0.3
 _MIN_WALK_S, _MIN_SPREAD_M = 6.0, 0.4
 
@@ -27,16 +28,21 @@ class Labels:
     position_m: Floats  # [frame, person, keypoint, xyz]; NaN where unknown
     bystanders: Ints | int = 0  # [frame] people who are seen and not labelled
     clock_error_s: float = 0.0  # of measured poses that no video has timed
+    first_s: float = 0.0  # the first label's time in the untrimmed take, for messages
 
     @classmethod
-    def of(cls, poses: Poses, start_ns: int, end_ns: int) -> Labels | None:
+    def of(
+        cls, poses: Poses, start_ns: int, end_ns: int, origin_ns: int | None = None
+    ) -> Labels | None:
         """Those within a span; None if it holds no label."""
         poses = poses.on(BODY)
         kept = (poses.time_ns >= start_ns) & (poses.time_ns <= end_ns)
         if kept.sum() < 2 or np.isnan(poses.position_m[kept]).all():
             return None
         error_s = poses.details.get("time_error_s", 0.0)
-        return cls(poses.time_ns[kept], poses.position_m[kept], poses.bystanders[kept], error_s)
+        first_s = 0.0 if origin_ns is None else (int(poses.time_ns[kept][0]) - origin_ns) / 1e9
+        found = poses.time_ns[kept], poses.position_m[kept], poses.bystanders[kept]
+        return cls(*found, error_s, first_s)
 
     @property
     def people(self) -> int:
@@ -68,6 +74,18 @@ class Labels:
         moved = np.linalg.norm(after_m - before_m, axis=-1) > _MOVED_M
         return (moved.sum(axis=2) >= 2).any(axis=1)
 
+    @cached_property
+    def body_moves(self) -> bool:
+        """If only an arm does, its echo says less about a mounting."""
+        spread_m = np.ma.masked_invalid(self.position_m).std(axis=0).filled(0)
+        return bool((np.linalg.norm(spread_m, axis=-1) > _MOVED_M / 2).sum() > 4)
+
+    def roam(self, time_s: Floats) -> bool:
+        """Whether nobody keeps to one spot for a third of these times [frame]."""
+        necks_m = self.pose_m(time_s[:: 1 + len(time_s) // 100])[:, :, NECK, :2]
+        apart_m = np.linalg.norm(necks_m[:, None] - necks_m, axis=-1)
+        return bool((apart_m < _SPOT_M).mean(axis=1).max() < 1 / 3)
+
     def crowded(self, time_s: Floats) -> Bools:
         """[frame]: whether somebody without a label may be echoing too."""
         return self._at(self.bystanders * np.ones(len(self.time_ns)), time_s) > 0
@@ -92,11 +110,13 @@ class Labels:
         return track_m[np.isfinite(track_m[:, 0])]
 
     @property
+    def walked_s(self) -> float:
+        return len(self.walked_m) * _STEP_S
+
+    @property
     def is_walk(self) -> bool:
         """Whether one person walks long and far enough to say something about a mounting."""
-        return (
-            len(self.walked_m) * _STEP_S >= _MIN_WALK_S and self.track_spread_m[1] >= _MIN_SPREAD_M
-        )
+        return self.walked_s >= _MIN_WALK_S and self.track_spread_m[1] >= _MIN_SPREAD_M
 
     @property
     def track_spread_m(self) -> Floats:

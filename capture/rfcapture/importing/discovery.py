@@ -8,6 +8,7 @@ from pathlib import Path
 from rfcapture.importing.folders import subfolders, videos_in, with_suffix
 from rfcapture.importing.points import holds_points, is_uart_stream
 from rfcapture.rig import MAX_CAMERAS, MAX_RADARS, NAME, Rig
+from rfcapture.video import chapters
 from rfcore.errors import InputError, suggestion
 from rfcore.text import name_key
 
@@ -49,12 +50,14 @@ def discover(arguments: Sequence[str], rig: Rig, present: Iterable[str]) -> list
                 + (f", and {name}= names one. Give one file." if inside else ". Check the path.")
             )
         found += [(name, *recording) for recording in inside]
+    paths = {path for *_, path in found}
+    found = [one for one in found if chapters(one[3])[0] not in paths - {one[3]}]
     if len(found) > MAX_CAMERAS + MAX_RADARS:
         raise InputError(
             f"These are {len(found)} recordings; a take has up to {MAX_CAMERAS + MAX_RADARS}, "
             "made at the same time. Import one take at a time."
         )
-    claimed = [*present, *(given or own for given, own, _, _ in found)]
+    claimed = [*present, *(typed or own for typed, own, _, _ in found)]
     free = [name for name in rig.radars if not known_as(name, claimed)]
     sources = [
         Recording(camera_name(given or own, rig), kind, path)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 from pathlib import Path
 
-from rfcapture.video import VIDEO_SUFFIXES
+from rfcapture.video import VIDEO_SUFFIXES, chapters
 from rfcore.errors import InputError
 from rfcore.text import name_key
 
@@ -40,10 +40,14 @@ def videos_in(folder: Path) -> list[tuple[str, Path]]:
 
     Folders of several videos count only if there are no others, as they often hold results.
     """
-    found = [(video.stem, video) for video in with_suffix(folder, VIDEO_SUFFIXES)]
-    inside = {sub: with_suffix(sub, VIDEO_SUFFIXES) for sub in subfolders(folder)}
+    found = [(video.stem, video) for video in _videos(folder)]
+    inside = {sub: _videos(sub) for sub in subfolders(folder)}
     found += [(sub.name, videos[0]) for sub, videos in inside.items() if len(videos) == 1]
     return found or [(video.stem, video) for videos in inside.values() for video in videos]
+
+
+def _videos(folder: Path) -> list[Path]:
+    return [path for path in with_suffix(folder, VIDEO_SUFFIXES) if chapters(path)[0] == path]
 
 
 def split_number(path: Path) -> tuple[str, int] | None:

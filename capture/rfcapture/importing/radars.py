@@ -33,12 +33,12 @@ def find_radar(name: str, path: Path, reading: Reading, entry: RadarConfig | Non
     capture = rfradar.open_capture(
         path,
         config,
-        reading.calibration,
+        reading.calibration or (entry.calibration if entry and path.is_dir() else None),
         board=board,
         iq_order=reading.iq_order,
         lanes=reading.lanes,
     )
-    profile, notes = capture.profile, capture.notes
+    profile, notes = capture.profile, capture.notes + rfradar.focus_notes(capture)
     period_ns = profile.frame_period_s * 1e9
     own_ns = np.rint(capture.frame_number * period_ns).astype(np.int64)
     if capture.device_time_ns is not None:

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from rfcapture.importing.found import Copy, Found
-from rfcapture.video import scan_video
+from rfcapture.video import chapters, scan_video
 
 
 def find_video(name: str, path: Path, fps: float | None) -> Found:
     """`fps` replaces the file's own times."""
     scan = scan_video(path)
     own_ns = scan.steady_ns(fps) if fps else scan.own_ns
-    payload = f"video{path.suffix.lower()}"
-    return Found(
-        name, "camera", [Copy.whole(path, payload)], own_ns, scan.frames, {"payload": payload}
-    )
+    copies = [Copy.whole(part, part.name) for part in chapters(path)]  # they are known by name
+    copies = copies if len(copies) > 1 else [Copy.whole(path, f"video{path.suffix.lower()}")]
+    return Found(name, "camera", copies, own_ns, scan.frames, {"payload": copies[0].target})

@@ -32,7 +32,7 @@ class Heatmaps(Product):
         return sample_heatmaps(radar.open(), lags, self.grid, radar.mirrored)
 
     def inputs(self, radar: Radar) -> tuple[Any, ...]:
-        return vars(self.grid), radar.mirrored
+        return vars(self.grid), radar.mirrored, *filter(None, [radar.channels])
 
     def coordinates(self, rows: Rows) -> dict[str, Array]:
         return dict(zip(("depth", "across"), self.grid.axes_m, strict=True))

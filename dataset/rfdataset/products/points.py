@@ -36,7 +36,7 @@ class Points(Product):
         return (padded(points, MOST_POINTS, radar.radar_from_array) for points in clouds)
 
     def inputs(self, radar: Radar) -> tuple[Any, ...]:
-        return (radar.radar_from_array and vars(radar.radar_from_array),)
+        return radar.radar_from_array and vars(radar.radar_from_array), radar.channels
 
     def coordinates(self, rows: Rows) -> dict[str, Array]:
         return {"feature": np.array(FEATURES)}

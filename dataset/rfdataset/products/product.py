@@ -31,6 +31,7 @@ class Radar:
     profile: rfradar.Profile | None  # None for a radar that gives only points
     frames: RadarFrames
     radar_from_array: Rigid | None = None  # None if its placement is unknown
+    channels: str = ""  # a fingerprint of its calibration, if that is not the recording's own
 
     @property
     def mirrored(self) -> bool:

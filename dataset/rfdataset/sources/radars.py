@@ -10,15 +10,21 @@ import numpy as np
 import rfcalib
 import rfcapture
 from rfcore.arrays import Bools, Floats
+from rfcore.errors import InputError
 from rfcore.files import fingerprint
 from rfcore.rigid import Rigid
 from rfdataset.preprocessing import RadarFrames
 from rfdataset.products.product import Radar
 from rfdataset.storage.records import RadarRecord
+from rfradar.raw.plausibility import MIRRORED, leakage_is_mirrored, mirror_notes, range_power
 
 
 def take_radar(
-    take: rfcapture.Take, name: str, placement: rfcalib.Placement | None, valid: Bools
+    take: rfcapture.Take,
+    name: str,
+    placement: rfcalib.Placement | None,
+    valid: Bools,
+    channels: rfcalib.Channels | None = None,
 ) -> Radar:
     """`valid` [frame] is that of its stream."""
     stream, offset_ns, radar_from_array = take.radars[name], 0, None
@@ -36,13 +42,15 @@ def take_radar(
         differenced=profile is not None,
     ).between(take.start_ns, take.end_ns)
     bare = rfcapture.Take(take.path, take.manifest)  # without what it has cached, to travel light
-    return Radar(name, partial(_open, bare, name, valid), profile, frames, radar_from_array)
+    channels = channels or rfcalib.Channels()
+    opening = partial(_open, bare, name, valid, channels.calibration)
+    return Radar(name, opening, profile, frames, radar_from_array, channels.fingerprint)
 
 
-def _open(take: rfcapture.Take, name: str, valid: Bools) -> object:
-    return (
-        take.raw_radars[name].open(valid) if name in take.raw_radars else take.radars[name].open()
-    )
+def _open(take: rfcapture.Take, name: str, valid: Bools, calibration: Any) -> object:
+    if name in take.raw_radars:
+        return take.raw_radars[name].open(valid, calibration)
+    return take.radars[name].open()
 
 
 def _facing(take: rfcapture.Take, name: str, placement: rfcalib.Placement) -> Floats:
@@ -70,10 +78,25 @@ def known_valid(
     return valid
 
 
-def radar_record(radar: Radar, valid: Bools, placement: rfcalib.Placement | None) -> RadarRecord:
+def refuse_exchanged_iq(radar: Radar, placement: rfcalib.Placement | None) -> None:
+    """Echoes that lie on the labels settle it. Otherwise the room's own echo is asked."""
+    if radar.profile is None or radar.profile.real or not radar.frames.valid.any():
+        return
+    if placement is None or radar.name in placement.unchecked:
+        power = range_power(radar.open().read(int(radar.frames.valid.argmax()), slice(1)))
+        if leakage_is_mirrored(power) or mirror_notes(power):
+            raise InputError(
+                f"in radar '{radar.name}', {MIRRORED}. Import it again with another --iq-order."
+            )
+
+
+def radar_record(
+    radar: Radar, valid: Bools, placement: rfcalib.Placement | None, channels: rfcalib.Channels
+) -> RadarRecord:
     placed: dict[str, Any] = {}
     if placement and (mounting := radar.radar_from_array):
         placed = placement.radars[radar.name].to_dict() | _mounting(mounting, radar.mirrored)
+        placed["checked"] = radar.name not in placement.unchecked
     runs = np.flatnonzero(np.diff(~valid, prepend=False, append=False)).reshape(-1, 2)
     return RadarRecord(
         frame_period_s=radar.profile.frame_period_s
@@ -83,6 +106,8 @@ def radar_record(radar: Radar, valid: Bools, placement: rfcalib.Placement | None
         differenced=radar.frames.differenced,
         valid_frames=int(valid.sum()),
         invalid_runs=runs.tolist(),
+        coherence=channels.coherence,
+        channels_from=channels.source,
         **placed,
     )
 

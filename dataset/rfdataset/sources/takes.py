@@ -13,17 +13,19 @@ import rfcalib
 import rfcapture
 import rfsync
 from rfcapture.corrections import Correction
+from rfcapture.health import take_health
 from rfcapture.manifest import Manifest
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfdataset.preprocessing import Pairing, pair_frames
 from rfdataset.products.contents import Contents
 from rfdataset.products.product import Product, Radar
-from rfdataset.sources.radars import known_valid, radar_record, take_radar
+from rfdataset.sources.radars import known_valid, radar_record, refuse_exchanged_iq, take_radar
 from rfdataset.storage.chunks import Array
 from rfdataset.storage.layout import Flag, radar_path
 from rfdataset.storage.records import RadarRecord, TakeRecord, Transform
 from rfdataset.writing.samples import (
+    UNKNOWN_LABELS,
     Offer,
     TakeSamples,
     frame_arrays,
@@ -52,13 +54,26 @@ def take_samples(
             "it has no radar frames. Attach some with `rfcapture import`, or exclude it."
         )
     poses = rfcalib.ensure_poses(study, take) if rfcalib.can_be_labelled(study, take) else None
-    placement = _placement(study, take, poses is not None)
     known = before.radars if before and before.raw == take.fingerprint else {}
     valid = {name: known_valid(stream, known.get(name)) for name, stream in take.radars.items()}
-    radars = {name: take_radar(take, name, placement, valid[name]) for name in take.radars}
-    records = {name: radar_record(radar, valid[name], placement) for name, radar in radars.items()}
+    channels = {name: rfcalib.take_channels(study, take, name) for name in take.radars}
+    try:
+        placement = rfcalib.ensure_placement(study, take)
+    except InputError:
+        if poses:  # otherwise nothing depends on it
+            for name in take.radars:
+                refuse_exchanged_iq(take_radar(take, name, None, valid[name]), None)
+            raise
+        placement = None
+    radars = {n: take_radar(take, n, placement, valid[n], channels[n]) for n in take.radars}
+    records = {n: radar_record(radars[n], valid[n], placement, channels[n]) for n in radars}
+    for name in radars.keys() - known.keys():
+        refuse_exchanged_iq(radars[name], placement)
 
-    about: dict[str, Any] = {"notes": list(placement.notes if placement else ())}
+    about: dict[str, Any] = {
+        "notes": [*_damage_notes(take), *(placement.notes if placement else ())]
+    }
+    about["notes"] += [note for name, own in channels.items() for note in own.told(name)]
     shared: dict[str, Any] = {
         "profiles": {
             records[n].profile: r.profile.to_dict() for n, r in radars.items() if r.profile
@@ -82,6 +97,7 @@ def take_samples(
 
     pairing, label_ns = _pairing(take, radars, poses)
     samples = _labels(poses, label_ns, len(contents.skeleton)) | {"time_ns": pairing.time_ns}
+    samples["pose_time_ns"] = label_ns
     frames: dict[str, Array] = {}
     for name, radar in radars.items():
         own, paired = radar.frames, pairing.frames[name]
@@ -94,7 +110,10 @@ def take_samples(
     about |= {"id": take.id, "raw": take.fingerprint, "dropped": pairing.dropped} | description(
         take
     )
-    return TakeSamples.of(samples, frames, offers, shared, radars=records, lacking=lacking, **about)
+    whole = TakeSamples.of(
+        samples, frames, offers, shared, radars=records, lacking=lacking, **about
+    )
+    return _without_dropped(whole)
 
 
 def carried_over(before: TakeSamples, take_path: Path, correction: Correction) -> TakeSamples:
@@ -118,7 +137,19 @@ def carried_over(before: TakeSamples, take_path: Path, correction: Correction) -
                 p: v[inside] for p, v in frames.items() if p.startswith(radar_path(radar, ""))
             }
     samples = {path: values[kept] for path, values in before.samples.items()}
-    return replace(before.described(**description(take)), samples=samples, frames=frames)
+    return _without_dropped(
+        replace(before.described(**description(take)), samples=samples, frames=frames)
+    )
+
+
+def _without_dropped(take: TakeSamples) -> TakeSamples:
+    dropped = np.zeros(len(take.time_ns), bool)
+    for start_ns, end_ns in take.record.dropped_ns:
+        dropped |= (take.time_ns >= start_ns) & (take.time_ns <= end_ns)
+    labels = {name: take.samples[name].copy() for name in UNKNOWN_LABELS}
+    for name, values in labels.items():
+        values[dropped] = UNKNOWN_LABELS[name]
+    return replace(take, samples=take.samples | labels)
 
 
 def description(take: rfcapture.Take) -> dict[str, Any]:
@@ -133,6 +164,10 @@ def description(take: rfcapture.Take) -> dict[str, Any]:
         "simulated": take.simulated,
         "start_ns": take.start_ns,
         "end_ns": take.end_ns,
+        "trust_placement": take.correction.trust_placement,
+        "dropped_ns": [
+            (span["start_ns"] + a, span["start_ns"] + b) for a, b in take.correction.drop
+        ],
         # Untrimmed, so that takes.csv can still be applied when the take has been moved away.
         "recorded": take.manifest.model_dump(include={"recorded_ns", "simulated"})
         | {"subject": take.subject, "tags": list(take.tags), "activity": None}
@@ -145,15 +180,10 @@ def _within(take: rfcapture.Take, time_ns: Ints) -> Array:
     return (time_ns >= take.start_ns) & (time_ns <= take.end_ns)
 
 
-def _placement(
-    study: rfcapture.Study, take: rfcapture.Take, labelled: bool
-) -> rfcalib.Placement | None:
-    try:
-        return rfcalib.ensure_placement(study, take)
-    except InputError:
-        if labelled:
-            raise
-        return None  # with no pose to put on the echoes, nothing depends on it
+def _damage_notes(take: rfcapture.Take) -> list[str]:
+    if (health := take_health(take)).verdict != "damaged":
+        return []
+    return [f"It is damaged, and what it has is used. See: rfcapture list {health.take}"]
 
 
 def _pairing(
@@ -162,9 +192,11 @@ def _pairing(
     """The samples, and the time [sample] at which each one's label is taken."""
     time_ns = rfsync.time_grid(take.start_ns, take.end_ns)
     pairing = pair_frames({name: radar.frames for name, radar in radars.items()}, time_ns)
-    first, label_ns = next(iter(radars.values())), pairing.time_ns
-    if not first.frames.differenced:  # points are of one instant, up to half a frame away
-        label_ns = first.frames.time_ns[pairing.frames[first.name][:, 0]]
+    # A radar's frames lie up to half a period from the grid, and a person moves on meanwhile.
+    late_ns = [
+        r.frames.time_ns[pairing.frames[n][:, 0]] - pairing.time_ns for n, r in radars.items()
+    ]
+    label_ns = pairing.time_ns + np.sum(late_ns, axis=0) // len(radars)
     if poses is None:
         return pairing, label_ns
     seen = np.isfinite(_between(poses, label_ns)[2])
@@ -185,8 +217,7 @@ def _labels(poses: rfcalib.Poses | None, time_ns: Ints, keypoints: int) -> dict[
         return unknown_labels(len(time_ns), 1, keypoints)
     before, after, weight = _between(poses, time_ns)
     rows, people = np.where(weight < 0.5, before, after), slice(len(poses.person_id))
-    step_m = poses.position_m[after] - poses.position_m[before]
-    position_m = poses.position_m[before] + weight[:, None, None, None] * step_m
+    position_m = _interpolated_m(poses, before, after, weight)
     labels = unknown_labels(len(rows), max(1, len(poses.person_id)), keypoints)
     labels["pose"][:, people] = position_m
     labels["pose_error_m"][:, people] = poses.error_m[rows] + 0 * position_m[..., 0]
@@ -195,6 +226,16 @@ def _labels(poses: rfcalib.Poses | None, time_ns: Ints, keypoints: int) -> dict[
     labels["person_id"][:, people] = np.where(present, poses.person_id, -1)
     labels["flags"][poses.bystanders[rows] > 0] = Flag.UNLABELLED_PERSON
     return labels
+
+
+def _interpolated_m(poses: rfcalib.Poses, before: Ints, after: Ints, weight: Floats) -> Floats:
+    """A cubic through four rows where they are known and evenly spaced, and else a line."""
+    rows = np.clip([before - 1, before, after, after + 1], 0, len(poses.time_ns) - 1)
+    first, start, end, last = poses.position_m[rows]
+    steps_ns, share = np.diff(poses.time_ns[rows], axis=0), weight[:, None, None, None]
+    even = (np.ptp(steps_ns, axis=0) < steps_ns[1] // 4)[:, None, None, None]
+    bend_m = (first - 2 * start + end) * (2 - share) + (start - 2 * end + last) * (1 + share)
+    return start + share * (end - start) - share * (1 - share) / 6 * even * np.nan_to_num(bend_m)
 
 
 def _tilt_notes(radars: Iterable[Radar], poses: rfcalib.Poses) -> Iterator[str]:

@@ -50,6 +50,9 @@ class RadarRecord(Record):
     axis_error_rad: float | None = None
     mapping_error_m: float | None = None
     time_error_ns: int = 0
+    checked: bool | None = None  # whether the take's echoes were found to lie on its labels
+    coherence: float | None = None  # of a cascade's channels: 1 is in focus
+    channels_from: str | None = None  # the file or the walk that calibrates them
 
     def to_heatmap(self, points_m: Floats) -> Floats:
         """Where points [..., xyz] of the radar frame lie: [..., (depth, across)], or else NaN."""
@@ -97,6 +100,8 @@ class TakeRecord(Record):
     # Of a study's take.
     start_ns: int | None = None
     end_ns: int | None = None
+    trust_placement: bool = False
+    dropped_ns: list[tuple[int, int]] = []  # spans whose labels takes.csv removes
     recorded: dict[str, Any] | None = None  # its manifest, before takes.csv
     poses: str | None = None  # the fingerprints of its labels and of its cameras
     calibration: str | None = None

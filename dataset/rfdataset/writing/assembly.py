@@ -21,7 +21,7 @@ from rfdataset.storage.staging import Staging, link, staging_for
 from rfdataset.storage.store import StoreWriter
 from rfdataset.writing import tables
 from rfdataset.writing.measuring import MeasureJob, keep_measures, measure, measures_fingerprint
-from rfdataset.writing.outcome import BuildReport, changes, of_one_kind
+from rfdataset.writing.outcome import BuildReport, changes, of_one_kind, unchecked
 from rfdataset.writing.previous import Previous
 from rfdataset.writing.samples import TakeSamples
 from rfdataset.writing.shards import RowArray, ShardPool, TakeError, write_shard
@@ -164,6 +164,7 @@ class Assembly:
         remarks = [f"{take.id}: {note}" for take in takes for note in take.record.notes]
         self.report.notes += [
             *remarks,
+            *unchecked(takes),
             *splits.notes,
             *changes(self.previous.records, attributes["takes"]),
         ]

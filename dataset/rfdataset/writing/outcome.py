@@ -88,6 +88,20 @@ def _without_frames(take: TakeSamples, radar: str, report: BuildReport) -> TakeS
     return replace(take.described(rows=rows), frames=frames)
 
 
+def unchecked(takes: Sequence[TakeSamples]) -> list[str]:
+    """One line for all, so that it hides no other note."""
+    records = [take.record for take in takes if take.record.labels]
+    ids = [r.id for r in records if any(radar.checked is False for radar in r.radars.values())]
+    return [unchecked_note(ids)] * bool(ids)
+
+
+def unchecked_note(ids: Sequence[str]) -> str:
+    listed = ", ".join(ids[:5]) + ", ..." * (len(ids) > 5)
+    return (
+        f"In {len(ids)} take(s) too little moves to check the labels against the echoes: {listed}"
+    )
+
+
 def changes(before: Mapping[str, StoredTake], records: Sequence[Mapping[str, Any]]) -> list[str]:
     """What has left the dataset or changed sides, given the previous records by take."""
     now = {record["id"]: sorted(record["samples"]) for record in records}

@@ -53,7 +53,8 @@ def small_arrays(
     first_row = dict.fromkeys(radars, 0)
     samples, frames = [], []
     for row, take in enumerate(takes):
-        own: dict[str, Any] = take.samples | {
+        own: dict[str, Any] = {"pose_time_ns": take.time_ns} | take.samples
+        own |= {
             "take": np.full(len(take.time_ns), row, np.int32),
             "split": splits.of_take[take.id].astype(np.int16),
             "activity": _activity_at(take, list(activities)),

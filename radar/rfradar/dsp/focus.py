@@ -23,7 +23,9 @@ from rfradar.profile import Profile
 if TYPE_CHECKING:
     from rfradar.raw.capture import Capture
 
-CLEARLY_SHARPER = 1.1
+_SHARPER, CLEARLY_SHARPER = 1.05, 1.1
+IN_FOCUS = 0.9  # coherence; the estimate for a calibrated board scatters down to 0.95
+_BLURRED = {True: 0.8, False: 0.65}  # of movers, and of a standing scene
 _NEAREST_M = 0.6
 _HEARD = 4.0  # a range bin's power over the median one's
 _MIN_MOVING, _STANDING_BINS = 16, 6
@@ -198,4 +200,20 @@ def sharpest(snapshots: Snapshots | None, calibrations: list[Calibration]) -> Ca
         return next(iter(calibrations), None)
     scores = [snapshots.sharpness(calibration) for calibration in calibrations]
     best = next(n for n, score in enumerate(scores) if CLEARLY_SHARPER * score >= max(scores))
-    return calibrations[best] if scores[best] > snapshots.sharpness(None) else None
+    return calibrations[best] if scores[best] > _SHARPER * snapshots.sharpness(None) else None
+
+
+def blur_note(coherence: float | None, of_movers: bool) -> str | None:
+    """A clause about a radar, if it is clearly out of focus."""
+    if coherence is None or coherence >= _BLURRED[of_movers]:
+        return None
+    return (
+        f"is out of focus: its channels have a coherence of {coherence:.2f}, and calibrated ones "
+        "over 0.95. In a study, a labelled walk of 30 s calibrates them"
+    )
+
+
+def focus_notes(capture: Capture) -> list[str]:
+    snapshots = Snapshots.of(capture)
+    note = snapshots and blur_note(snapshots.coherence(capture.calibration), snapshots.show_errors)
+    return [f"The radar {note}."] if note else []

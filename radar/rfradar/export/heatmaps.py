@@ -9,8 +9,8 @@ import numpy as np
 
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
-from rfradar.antennas import CASCADE
 from rfradar.dsp.batches import differenceable_frames, heatmap_batches
+from rfradar.dsp.focus import focus_notes
 from rfradar.dsp.imaging import Imager, cell_centres
 from rfradar.dsp.scales import ACROSS_M, CELL_M, DEPTH_M, FLOOR_DB, SHOWN_DB
 from rfradar.export.outputs import by_kind, provenance, whole_frames, writing
@@ -112,6 +112,4 @@ def _imaging_notes(capture: Capture, imager: Imager, background: Capture | None)
             f"The config names no board. From its chirps and the echoes it is taken to be the "
             f"{profile.board}; if it is not, give --board."
         )
-    if profile.board == CASCADE and capture.correction is None:
-        notes.append("Without --calibration, a real cascade's heatmaps are badly out of focus.")
-    return notes
+    return notes + focus_notes(capture)

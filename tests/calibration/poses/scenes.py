@@ -128,7 +128,7 @@ def crossing_walkers(seconds, seed=0, closest_m=0.4):
     ]
 
 
-def filmed(footage, persons, folder, late_s=0.0, cameras=None):
+def filmed(footage, persons, folder, late_s=0.0, cameras=None, room=None):
     """The footage with a video of mannequins for each camera."""
     late_s = np.broadcast_to(late_s, len(footage.cameras))
     folder.mkdir(exist_ok=True)
@@ -136,7 +136,9 @@ def filmed(footage, persons, folder, late_s=0.0, cameras=None):
     def film(index):
         source, camera = footage.sources[index], (cameras or footage.cameras)[index]
         path, time_s = folder / f"{camera.name}.mkv", source.time_ns / 1e9 + late_s[index]
-        write_video(path, of_people(camera, persons, time_s), camera.size, 1 / footage.period_s)
+        write_video(
+            path, of_people(camera, persons, time_s, room), camera.size, 1 / footage.period_s
+        )
         return replace(source, paths=(path,))
 
     return replace(footage, sources=tuple(in_threads(film, range(len(footage.cameras)))))

@@ -46,7 +46,7 @@ def test_free_running_cameras_give_labels_within_their_stated_error(count, limit
     known = np.isfinite(errors_mm)
     assert known.mean() > 0.9
     assert errors_mm[known].mean() < limit_mm
-    assert 0.9 < np.mean(errors_mm[known] < 1000 * poses.error_m[known]) < 0.99
+    assert np.mean(errors_mm[known] < 1000 * poses.error_m[known]) > 0.95
     assert ((poses.views >= 2) == known).all()
     shoulders_m = poses.position_m[:, :, [R_SHOULDER, L_SHOULDER]]
     np.testing.assert_allclose(poses.position_m[:, :, NECK], shoulders_m.mean(axis=2))

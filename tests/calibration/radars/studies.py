@@ -10,6 +10,7 @@ from rfcalib import Poses, RadarPlacement, poses_path
 from rfcapture import create_study
 from rfcapture.rig import save_snapshot
 from rfrig.sim.bulk import write_take
+from rfrig.sim.room import Room
 from rfrig.sim.script import Script, true_mountings
 from rfrig.sim.truth import exact_poses, load_truth
 
@@ -32,9 +33,11 @@ def turned(rig, degrees):
     return changed(rig, axis=tuple(axis.tolist()))
 
 
-def record(study, rig, people, seconds, *, says=None, late_s=0.0, scene="lab"):
+def record(study, rig, people, seconds, *, says=None, late_s=0.0, scene="lab", room=None):
     """A take by `rig` and its true radar. It claims the rig `says`; its radar's clock is late."""
-    take = write_take(study, scene, Script(rig, seconds, tuple(people)), true_labels=True)
+    take = write_take(
+        study, scene, Script(rig, seconds, tuple(people), room=room or Room()), true_labels=True
+    )
     poses = Poses.load(poses_path(study, take))
     true_m = load_truth(study, take).poses_at(poses.time_ns + round(late_s * 1e9))
     exact_poses(true_m, poses.time_ns, "labels").save(poses_path(study, take))

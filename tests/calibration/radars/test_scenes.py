@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 
 import rfcalib
+import rfdataset
 from rfcalib.radars import fits
 from rfcapture import create_study
 from rfcore.errors import InputError
 from rfrig.sim.motion import Motion
 from rfrig.sim.people import Body, Person, seeded, walker
+from rfrig.sim.room import Room
 from rfrig.sim.truth import exact_poses
 from tests.calibration.radars.studies import changed, error_m, record, small_study, turned
+from tests.dataset.studies import peak_m
 
 
 def walking(name, seconds):
@@ -118,3 +121,52 @@ def test_a_single_chip_radar_needs_its_tape(tmp_path):
     take, _ = record(study, study.rig, walking("a", 9), 9, says=untaped, scene="other")
     with pytest.raises(InputError, match="too wide"):
         radar_of(study, take)
+
+
+def test_a_changed_tape_starts_a_new_placement_and_a_refusal_can_be_overruled(run, tmp_path):
+    study, rig = small_study(tmp_path)
+    walk, _ = record(study, rig, walking("a", 10), 10)
+    moved = changed(rig, position_m=(0.5, -3.4, 1.05))
+    still, truth = record(study, moved, [walker(Body(), 2, seeded(1), "stand")], 2)
+    assert error_m(radar_of(study, still), truth) < 0.06
+    assert radar_of(study, walk).source == "walk and tape"
+
+    wrong, _ = record(study, rig, marking_time(3), 3, says=moved)
+    line = "rfdataset build --split 100/0 --cell 0.5 --workers 1"
+    said = run(line, cwd=study.root, exit_code=1).output
+    assert f"{wrong.id}: The labels" in said
+    assert (
+        f"In 1 take(s) too little moves to check the labels against the echoes: {still.id}" in said
+    )
+    (study.root / "takes.csv").write_text(f"take,trust_placement\n{wrong.id},yes\n")
+    assert "says trust_placement" in run(line, cwd=study.root).output
+    takes = rfdataset.open(study.dataset_path).takes
+    assert [take.trust_placement for take in takes] == [False, False, True]
+
+
+def test_labels_of_a_wrong_scale_stop_the_scene(tmp_path):
+    study, rig = small_study(tmp_path)
+    take, _ = record(study, rig, walking("a", 14), 14)
+    poses = rfcalib.ensure_poses(study, take)
+    exact_poses(1.05 * poses.position_m, poses.time_ns, "long").save(
+        rfcalib.poses_path(study, take)
+    )
+    with pytest.raises(InputError, match=r"about [45]% smaller than the labels say"):
+        radar_of(study, take)
+
+
+def test_a_later_walk_calibrates_the_channels_of_an_earlier_take(run, tmp_path):
+    study, rig = small_study(tmp_path)
+    room = Room().with_effects(["uncalibrated"])
+    early, truth = record(study, rig, marking_time(3), 3, room=room)
+    assert "is out of focus" in run("rfcalib radars", cwd=study.root, exit_code=2).output
+    walk, _ = record(study, rig, walking("a", 14), 14, room=room)
+    said = run("rfdataset build --split 100/0 --cell 0.1 --workers 1", cwd=study.root).output
+    assert f"calibrated from the walk {walk.id}" in said
+    assert error_m(radar_of(study, early), truth) < 0.06
+    data = rfdataset.open(study.dataset_path)
+    radar = data.takes[0].radars["horizontal"]
+    assert (radar.channels_from, radar.coherence > 0.95) == (walk.id, True)
+    found = data.read(data.array("take") == 0, ["heatmap_horizontal", "pose"])
+    neck_m = rfdataset.heatmap_points(radar, found["pose"][:, 0, 1])
+    assert np.median(np.abs(peak_m(data, found["heatmap_horizontal"][:, 0]) - neck_m)) < 0.2

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from rfcalib import RadarPlacement
 from rfcalib.radars.clock import UndeterminedError
-from rfcalib.radars.solve import FIT_FRAMES, check_radar, place_radar
+from rfcalib.radars.solve import CHECK_FRAMES, FIT_FRAMES, check_radar, place_radar
 from rfcalib.radars.track import Labels
 from rfrig.sim.motion import load_clip
 from tools.benchmarks.walks import simulate_walk
@@ -18,8 +18,8 @@ from tools.benchmarks.walks import simulate_walk
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
     @cache
-    def seen(path, vertical=False, seconds=16):
-        walk = simulate_walk(tmp_path_factory.mktemp("walk"), path, vertical, 50, seconds)
+    def seen(path, vertical=False, seconds=16, effects=()):
+        walk = simulate_walk(tmp_path_factory.mktemp("walk"), path, vertical, 50, seconds, effects)
         return walk, walk.echoes(FIT_FRAMES)
 
     return seen
@@ -120,12 +120,12 @@ def test_a_nudge_is_measured_and_a_larger_one_refused(seen):
         check_radar(echoes, walk.labels, slid(0.15))
 
 
-def test_a_knock_near_the_end_of_a_take_is_refused(seen):
+def test_a_knock_in_mid_take_is_refused_with_its_time(seen):
     walk, echoes = seen("wander")
     knocked = replace(
         echoes, cosine=echoes.cosine + np.float32(0.03) * (echoes.time_s > 12)[:, None]
     )
-    with pytest.raises(UndeterminedError, match=r"from 1\d s to 1\d s"):
+    with pytest.raises(UndeterminedError, match=r"moved by 1\d cm at (11\.[5-9]|12\.[0-4]) s"):
         check_radar(knocked, walk.labels, known(walk))
 
 
@@ -143,3 +143,28 @@ def test_a_still_person_is_not_blamed_for_another_echo(seen):
     located = check_radar(echoes, Labels(walk.labels.time_ns, still_m), known(walk))
     assert located.on_body is None
     assert "not checked" in located.note
+
+
+@pytest.mark.parametrize(
+    "effects", [("fan", "curtain", "interference"), ("operator", "near-wall", "drift")]
+)
+def test_what_else_moves_does_not_misplace_a_radar(seen, effects):
+    walk, echoes = seen("wander", effects=effects)
+    located = place_radar(echoes, walk.labels)
+    assert walk.mapping_error_m(located.radar) < 0.04
+    assert not located.scale_error
+    assert check_radar(retimed(walk, echoes, 0), walk.labels, known(walk)).moved_m < 0.04
+
+
+def test_an_exercise_is_checked_beside_a_fan_and_keeps_its_clock(seen):
+    walk, _ = seen("exercise", seconds=8, effects=("fan", "operator"))
+    echoes = retimed(walk, walk.echoes(CHECK_FRAMES, expected=known(walk)), 0)
+    located = check_radar(echoes, walk.labels, known(walk))
+    assert (located.on_body > 0.8, abs(located.radar.time_offset_ns) < 5e6) == (True, True)
+
+
+@pytest.mark.parametrize("scale", [0.95, 1.05])
+def test_labels_of_a_mismeasured_board_are_caught(seen, scale):
+    walk, echoes = seen("wander")
+    labels = replace(walk.labels, position_m=scale * walk.labels.position_m)
+    assert place_radar(echoes, labels).scale_error == pytest.approx(1 / scale - 1, abs=0.015)

@@ -76,8 +76,9 @@ def simulate(study: Study, plan: Plan) -> list[Take]:
             room=replace(Room.of(scene, plan.effects), baffle=plan.baffle),
             seed=int(rng.integers(1 << 31)),
         )
+        named = "+".join([subject, *(_companion(subject, n) for n in range(1, plan.people))])
         tags = [*plan.tags, *["baffle"] * plan.baffle]
-        takes.append(write_take(study, scene, script, subject, activity, tags, plan.true_labels))
+        takes.append(write_take(study, scene, script, named, activity, tags, plan.true_labels))
     return takes
 
 
@@ -163,6 +164,10 @@ def _write_stream(draft: Draft, script: Script, name: str, origin_ns: int) -> In
     return origin_ns + scene_ns[number]
 
 
+def _companion(subject: str, number: int) -> str:
+    return f"guest{seeded(subject, number).integers(10**5, 10**6)}"
+
+
 def _cast(
     plan: Plan,
     rig: Rig,
@@ -172,7 +177,7 @@ def _cast(
     rng: np.random.Generator,
 ) -> Iterator[Person]:
     for number in range(plan.people):
-        body = Body.of(f"{subject} and {number}" if number else subject)
+        body = Body.of(_companion(subject, number) if number else subject)
         if clips:
             yield performer(body, plan.seconds, rng, clips)
         elif plan.corridor:

@@ -21,6 +21,7 @@ _LIGHT_M_PER_S = 299_792_458.0
 _COUNTS_AT_1_M = 80.0  # ADC amplitude of a scatterer of amplitude 1
 _PATHS_PER_PERSON = 140  # the strongest of each frame; the rest lie in the noise
 _FRAMES_PER_BLOCK = 64
+_WARMING_S = 30.0
 _BURST_SAMPLES, _BURST_COUNTS = 6, 3000.0
 _BAFFLE_DEPTH_M, _BAFFLE_TRANSMISSION = 0.9, 0.4
 
@@ -50,7 +51,7 @@ class Radar:
             1j * (self.room.antenna_error_rad * phase + delay_rad)
         )
         self.channel_gain = self.channel_gain.astype(np.complex64)  # [chirp, sample, rx]
-        self._drift_rad_per_s = self.room.drift_rad_per_s * drift
+        self._drift_rad = self.room.drift_rad * drift
         self._still = self._furniture(world_from_array)
 
     def _by_antenna(self, rng: np.random.Generator) -> Floats:
@@ -72,7 +73,8 @@ class Radar:
                 signal = self._still.copy()
                 for path in paths:
                     signal += self._sum(*(values[frame] for values in path))
-                drift = np.exp(1j * self._drift_rad_per_s * block_s[frame]).astype(np.complex64)
+                warmed = 1 - np.exp(-block_s[frame] / _WARMING_S)
+                drift = np.exp(1j * self._drift_rad * warmed).astype(np.complex64)
                 signal *= self.channel_gain * drift
                 self._interfere(signal, seeded("bursts", seed, first + frame))
                 counts = signal.view(np.float32).reshape(*signal.shape, 2)

@@ -18,7 +18,7 @@ EFFECTS: dict[str, dict[str, Any]] = {
     "curtain": {"curtain": True},
     "near-wall": {"wall_m": 2.2, "wall_reflection": 0.7},
     "interference": {"interfered_share": 0.1},
-    "drift": {"drift_rad_per_s": 0.02},
+    "drift": {"drift_rad": 0.2},
     "operator": {"operator": True},
     "stale-channels": {"antenna_error_rad": 0.7},
     "uncalibrated": {"antenna_error_rad": 10.0, "antenna_delay_m": 0.01},
@@ -50,7 +50,7 @@ class Room:
     curtain: bool = False
     operator: bool = False  # somebody paces beside the area, and has no true label
     interfered_share: float = 0.0  # of the chirps, by another radar
-    drift_rad_per_s: float = 0.0  # of each transmitter and receiver, as the board warms
+    drift_rad: float = 0.0  # of each transmitter and receiver, as the board warms
     antenna_error_rad: float = 0.0  # of each transmitter and receiver
     antenna_delay_m: float = 0.0  # likewise, as a path length
     brightness: float = 1.0

@@ -34,8 +34,10 @@ def label_errors_m(study: Study, take: Take) -> Floats:
     """[sample, keypoint] of a one-person take, as the dataset stores them: in the radar frame."""
     data = rfdataset.open(study.dataset_path)
     row = [record["id"] for record in data.attrs["takes"]].index(take.id)
-    labels = data.read(data.array("take") == row, ["pose", "time_ns"])
-    true_m = true_radar_from_world(take).apply(load_truth(study, take).poses_at(labels["time_ns"]))
+    labels = data.read(data.array("take") == row, ["pose", "pose_time_ns"])
+    true_m = true_radar_from_world(take).apply(
+        load_truth(study, take).poses_at(labels["pose_time_ns"])
+    )
     return np.linalg.norm(labels["pose"][:, 0] - true_m[:, 0], axis=-1)
 
 

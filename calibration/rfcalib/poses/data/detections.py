@@ -52,7 +52,7 @@ class Detections:
     def __getitem__(self, index: Any) -> Detections:
         return Detections(*(getattr(self, field.name)[index] for field in fields(self)))
 
-    def save(self, path: Path, **labels: str | bool) -> None:
+    def save(self, path: Path, **labels: Any) -> None:
         write_npz(path, **vars(self), **labels)
 
     @classmethod

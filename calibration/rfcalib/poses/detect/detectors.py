@@ -62,6 +62,10 @@ class Detector:
                     advance(1)
         return Detections.of(rows)
 
+    def detect_unsteered(self, footage: Footage) -> Detections:
+        """Enough of each camera by itself to find how far apart the cameras start."""
+        return self.detect(footage)
+
 
 class SteeredBlazePose(Detector):
     source, steered = "blazepose-full", True
@@ -74,6 +78,11 @@ class SteeredBlazePose(Detector):
         from rfcalib.poses.detect.steering import detect_steered
 
         return detect_steered(footage, load_weights(self.models), self.effort(len(footage.cameras)))
+
+    def detect_unsteered(self, footage: Footage) -> Detections:
+        from rfcalib.poses.detect.unsteered import detect_unsteered
+
+        return detect_unsteered(footage, load_weights(self.models))
 
 
 class MediaPipe(Detector):

@@ -10,6 +10,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from rfcalib.footage.ticks import Footage
+from rfcalib.footage.video import brightened
 from rfcalib.poses.data.detections import NOBODY, Detections, Row
 from rfcalib.poses.detect.native_log import without_native_log
 from rfcalib.poses.detect.weights import FINDER, LANDMARKER
@@ -44,6 +45,7 @@ def detect_with_mediapipe(
             ) from error
         with landmarker:
             for frame, image in source.frames(frames[frames >= 0]):
+                image = brightened(image)
                 time_ms = int(source.time_ns[frame] - source.time_ns[0]) // 1_000_000
                 picture = mediapipe.Image(mediapipe.ImageFormat.SRGB, image)
                 bodies = landmarker.detect_for_video(picture, time_ms).pose_landmarks

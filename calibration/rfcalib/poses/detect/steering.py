@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from rfcalib.footage.ticks import Footage
+from rfcalib.footage.video import brightened
 from rfcalib.poses.data.detections import NOBODY, Detections, Row
 from rfcalib.poses.detect.blazepose import BlazePose, Crop
 from rfcalib.poses.detect.overlap import clearance, outline
@@ -74,7 +75,7 @@ def _look(
 ) -> list[Row]:
     if (image := read(frame)) is None:
         return []
-    network = networks.get()
+    image, network = brightened(image), networks.get()
     try:
         bodies = [
             network.locate(

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfcalib.footage.ticks import Footage
+from rfcalib.poses.data.settings import Area
 from rfcalib.poses.people.tracking import Sights, Track, Tracker, centre_m
 from rfcore.arrays import Floats, Ints
 from rfcore.skeleton import BONES
-
-Area = tuple[tuple[float, float], tuple[float, float]]
-"""The capture area's extent in x and in y, in metres."""
 
 _REAL_AFTER_S = 0.5  # a shorter track is a coincidence of stray detections
 _SUBJECT_AFTER_S = 1.0  # in the capture area
 _AREA_CAMERA_SHARE = 0.75
 _SAME_SIZE = 0.07
 _SPEED_M_PER_S = 2.0
+_SURE_GAP_S = 1.5  # out of sight for longer, one person can have made way for another
+_LATECOMER = 3  # times as long, to be the subject in place of someone who came and went before
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Person:
     centre_m: Floats  # [moment, xyz]
     rows: list[Ints]  # each moment's detections
     size_m: float  # the sum of the bones' lengths
+    sure_until: float = np.inf  # the tick from which this may be somebody of the same size
 
     @classmethod
     def of(cls, track: Track, first: int) -> "Person":
@@ -34,12 +35,14 @@ class Person:
         ticks, rows = np.array(track.ticks[first:]), track.rows[first:]
         return cls(ticks, centre_m(poses_m), rows, float(size_m.sum()))
 
-    def followed_by(self, later: "Person") -> "Person":
+    def followed_by(self, later: "Person", period_s: float) -> "Person":
+        long_gone = (later.ticks[0] - self.ticks[-1]) * period_s > _SURE_GAP_S
         return Person(
             np.concatenate([self.ticks, later.ticks]),
             np.concatenate([self.centre_m, later.centre_m]),
             self.rows + later.rows,
             max(self, later, key=lambda part: len(part.ticks)).size_m,
+            min(self.sure_until, later.ticks[0] if long_gone else np.inf),
         )
 
 
@@ -57,7 +60,7 @@ def find_people(footage: Footage, sights: Sights) -> list[Person]:
             new = Person.of(track, track.settled_from(within=int(least)))
             mismatches = [_mismatch(person, new, footage.period_s) for person in people]
             if mismatches and mismatches[best := int(np.argmin(mismatches))] < 1:
-                people[best] = people[best].followed_by(new)
+                people[best] = people[best].followed_by(new, footage.period_s)
             else:
                 people.append(new)
     return people
@@ -85,6 +88,7 @@ def choose_subjects(
 ) -> list[Person]:
     """Those who spent time in the capture area, longest first; at most `count`.
 
+    Whoever comes after someone has left is taken for the operator, unless they stay far longer.
     Without an `area`, it is where nearly as many cameras look as at the best-seen person.
     """
     if area is not None:
@@ -100,4 +104,12 @@ def choose_subjects(
     # Between people who were there all along, the one seen by more cameras comes first.
     order = np.lexsort(([-seen_by.sum() for seen_by in cameras], -time_inside))
     enough = 0 if count and area is None else _ticks(footage, _SUBJECT_AFTER_S)
-    return [people[index] for index in order if time_inside[index] >= enough][:count]
+    chosen = [people[index] for index in order if time_inside[index] >= enough]
+    subjects, others = chosen[:count], chosen[count:] if count else []
+    for place, subject in enumerate(subjects):
+        for other in others:
+            before = other.ticks[-1] < subject.ticks[0]
+            if before and _LATECOMER * len(other.ticks) > len(subject.ticks):
+                subjects[place] = others.pop(others.index(other))
+                break
+    return subjects

@@ -4,19 +4,22 @@ from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import convolve1d, maximum_filter1d
 
 from rfcalib.footage.ticks import Footage
 from rfcalib.poses.data.detections import Detections
-from rfcalib.poses.people.subjects import Area, Person, choose_subjects, find_people
-from rfcalib.poses.people.tracking import Sights
+from rfcalib.poses.data.settings import Area
+from rfcalib.poses.people.subjects import Person, choose_subjects, find_people
+from rfcalib.poses.people.tracking import LOST_AFTER_S, Sights
 from rfcalib.poses.reconstruct import residuals
 from rfcalib.poses.reconstruct.residuals import Fault
 from rfcalib.poses.triangulate.triangulation import Triangulation, triangulate
 from rfcore.arrays import Bools, Floats, Ints
-from rfcore.skeleton import KEYPOINTS
+from rfcore.skeleton import KEYPOINTS, TORSO
 
 _MIN_CONFIDENCE = 0.05
 _MIN_SEEN_SHARE = 0.2  # of the pictures that should show a person, for a camera to confirm them
+_STRANGER_CONFIDENCE, _STRANGER_M, _STRANGER_WINDOW_S = 0.4, 0.5, 2.0
 _SEPARATOR = 10  # empty frames between people, so that no motion is seen from one to the next
 
 
@@ -46,7 +49,9 @@ class Association:
         self._sights = Sights.of(footage.cameras, self._detections, self._time_s)
         self._looked = self._marks(np.arange(len(self._detections)))
 
-        self.everyone = [p for p in find_people(footage, self._sights) if not self._is_phantom(p)]
+        found = find_people(footage, self._sights)
+        self.unconfirmed = [one for one in found if self._is_phantom(one)]
+        self.everyone = [one for one in found if one not in self.unconfirmed]
         self.subjects = choose_subjects(footage, self.everyone, area, count)
         # Subjects are solved as one long track, which shares noise and delays between them.
         spans = [np.arange(one.ticks[0], one.ticks[-1] + 1) for one in self.subjects]
@@ -74,6 +79,23 @@ class Association:
         return bool(
             sees.sum() <= 2 <= (~sees & (expected > _MIN_SEEN_SHARE * expected.max())).sum()
         )
+
+    def strangers(self) -> Bools:
+        """[tick]: whether two cameras see somebody who has no place, about then."""
+        rows = [r for one in (*self.everyone, *self.unconfirmed) for r in one.rows]
+        stray = self._sights[~np.isin(self._sights.row, np.concatenate([np.zeros(0, int), *rows]))]
+        stray = stray[(stray.weight[:, TORSO] > _STRANGER_CONFIDENCE).all(axis=1)]
+        for person in (*self.everyone, *self.unconfirmed):  # a poor view of someone who has one
+            time_s = person.ticks * self.footage.period_s
+            at_m = [np.interp(stray.time_s, time_s, along) for along in person.centre_m.T]
+            offset_m = np.transpose(at_m) - stray.origin_m[:, 0]
+            aside_m = np.linalg.norm(np.cross(offset_m, stray.direction[:, TORSO].mean(1)), axis=1)
+            there = np.abs(stray.time_s - stray.time_s.clip(time_s[0], time_s[-1])) < LOST_AFTER_S
+            stray = stray[(aside_m > _STRANGER_M) | ~there]
+        window = 1 + 2 * round(_STRANGER_WINDOW_S / self.footage.period_s)
+        marks = self._marks(stray.row)
+        lately = maximum_filter1d(marks, window, axis=1).sum(axis=0) >= 2
+        return lately & (convolve1d(1.0 * marks.sum(axis=0), np.ones(window), mode="constant") > 3)
 
     def placed(self) -> Bools:
         """For each tick at which most cameras saw someone, whether anyone has a place."""

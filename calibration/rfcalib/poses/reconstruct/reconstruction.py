@@ -1,13 +1,15 @@
 """From every camera's 2D detections to the labels of a take."""
 
 from collections.abc import Callable
+from itertools import compress
 
 import numpy as np
 
 from rfcalib.footage.ticks import Footage
 from rfcalib.poses.data.detections import Detections
 from rfcalib.poses.data.poses import Poses
-from rfcalib.poses.people.subjects import Area, Person
+from rfcalib.poses.data.settings import Area
+from rfcalib.poses.people.subjects import Person
 from rfcalib.poses.people.tracking import LOST_AFTER_S
 from rfcalib.poses.reconstruct.association import Association
 from rfcalib.poses.reconstruct.priors import refine, refined_covariance
@@ -15,6 +17,7 @@ from rfcalib.poses.reconstruct.residuals import Fault
 from rfcalib.poses.reconstruct.uncertainty import (
     crowding,
     shared_variance_m2,
+    unseen_covariance_m2,
     without_aiming_errors,
 )
 from rfcalib.poses.triangulate.intersection import radius_95
@@ -27,7 +30,11 @@ from rfcore.skeleton import KEYPOINTS, L_SHOULDER, NECK, R_SHOULDER
 Solver = Callable[..., Triangulation]
 """Called like `triangulate`, with cameras, pixels, weight and lag_frames."""
 
-MAX_ERROR_M = 0.3
+MAX_ERROR_M = 0.35
+_MIN_KNOWN_SHARE = 0.3  # of a person's keypoints, for them to be labelled at all
+_UNSUPPORTED_ERROR_M = 0.13  # set on Panoptic's two moments
+_UNNOTICED_S = 2.0  # a newcomer is there for a while before the search finds them
+_UNKNOWN_DELAY_S = {True: 0.03, False: 0.1}  # between two cameras, with timestamps and without
 MAX_DELAY_S = 0.35
 _MIN_PLACED_SHARE = 0.4
 _NOTED_DELAY_S = 0.02
@@ -50,19 +57,42 @@ def reconstruct(
     """Label the subjects. Cameras that disagree with the rest are left out, with a note."""
     association = _consistent_association(footage, detections, people, area)
     position_m, error_m, views = _labels(association, priors, solver)
-    bystanders = [one for one in association.everyone if one not in association.subjects]
+    placed = [
+        _well_placed(footage, one, views[one.ticks, index], error_m[one.ticks, index])
+        for index, one in enumerate(association.subjects)
+    ]
+    subjects = list(compress(association.subjects, placed))
+    others = [p for p in (*association.everyone, *association.unconfirmed) if p not in subjects]
+    bystanders = _head_count(footage, others)
+    unplaced = association.strangers()
+    for first in (one.ticks[0] for one in (*subjects, *others)):
+        unplaced[max(0, first - round(_UNNOTICED_S / footage.period_s)) : first] = True
+    bystanders += unplaced & (bystanders == 0)
+    doubts = [one.sure_until for one in subjects if people and np.isfinite(one.sure_until)]
+    for tick in doubts:
+        bystanders[int(tick) :] = np.maximum(bystanders[int(tick) :], 1)
     figures = _camera_figures(association)
+    notes = _notes(association, figures) + _people_notes(footage, subjects, others, doubts)
     return Poses(
-        position_m=position_m,
+        position_m=position_m[:, placed],
         time_ns=footage.time_ns,
-        error_m=error_m,
-        views=views,
-        person_id=np.arange(len(association.subjects)),
-        bystanders=_head_count(footage, bystanders),
+        error_m=error_m[:, placed],
+        views=views[:, placed],
+        person_id=np.arange(len(subjects)),
+        bystanders=bystanders,
         source="",
-        notes=tuple(_notes(association, figures)),
+        notes=tuple(notes),
         details={"cameras": figures},
     )
+
+
+def _well_placed(footage: Footage, person: Person, views: Ints, error_m: Floats) -> bool:
+    """Two close views that the others do not bear out can agree on a skeleton beside the body."""
+    unsupported = np.median(views) <= 2 <= np.median(footage.in_view(person.centre_m).sum(0)) - 2
+    known_m = error_m[np.isfinite(error_m)]
+    if len(known_m) < _MIN_KNOWN_SHARE * error_m.size:
+        return False
+    return not unsupported or bool(np.median(known_m) < _UNSUPPORTED_ERROR_M)
 
 
 def _consistent_association(
@@ -123,6 +153,8 @@ def _labels(
         pixels, weight, lag = association.views
         lag = lag + result.delay_frames[:, None]
         result = solver(association.footage.cameras, pixels, weight, lag_frames=lag)
+    timed = all(source.has_timestamps for source in association.footage.sources)
+    real_m2 = unseen_covariance_m2(result, association.footage.period_s, _UNKNOWN_DELAY_S[timed])
     for index, (person, frames) in enumerate(
         zip(association.subjects, association.frames, strict=True)
     ):
@@ -132,12 +164,13 @@ def _labels(
         position_m[span] = refine(raw_m, covariance_m2, views[span]) if priors else raw_m
         covariance_m2 = refined_covariance(covariance_m2, position_m[span] - raw_m)
         unseen_m2 = aiming_m2 + shared_m2 * crowding(person, association.everyone)[:, None]
+        covariance_m2 = covariance_m2 + real_m2[frames]
         error_m[span] = radius_95(covariance_m2 + unseen_m2[..., None, None] * np.eye(3))
     unknown = ~(error_m <= MAX_ERROR_M)
     position_m[unknown], error_m[unknown], views[unknown] = np.nan, np.nan, 0
     shoulders = [R_SHOULDER, L_SHOULDER]
     position_m[:, :, NECK] = position_m[:, :, shoulders].mean(axis=2)
-    error_m[:, :, NECK] = np.linalg.norm(error_m[:, :, shoulders], axis=2) / 2
+    error_m[:, :, NECK] = error_m[:, :, shoulders].mean(axis=2)
     views[:, :, NECK] = views[:, :, shoulders].min(axis=2)
     return position_m, error_m, views
 
@@ -162,7 +195,7 @@ def _camera_figures(association: Association) -> dict[str, dict[str, float | Non
         figures[camera.name] = {
             "median_miss_m": miss_m if used else None,
             "delay_s": float(delay_s[index]) if used else None,
-            "left_out_from_s": fault.tick * association.footage.period_s if fault else None,
+            "left_out_from_s": association.footage.take_s(fault.tick) if fault else None,
         }
     return figures
 
@@ -170,7 +203,7 @@ def _camera_figures(association: Association) -> dict[str, dict[str, float | Non
 def _notes(association: Association, figures: dict[str, dict[str, float | None]]) -> list[str]:
     notes = []
     for fault in association.faults.values():
-        since = f" from {fault.tick * association.footage.period_s:.1f} s on" if fault.tick else ""
+        since = f" from {association.footage.take_s(fault.tick):.1f} s on" if fault.tick else ""
         name = association.footage.cameras[fault.camera].name
         notes.append(
             f"{name} is left out{since}: {fault.reason}. It "
@@ -184,8 +217,19 @@ def _notes(association: Association, figures: dict[str, dict[str, float | None]]
     ]
     if delays:
         notes.append(f"Frame times corrected from the motion: {', '.join(delays)}.")
-    if bystanders := len(association.everyone) - len(association.subjects):
-        notes.append(f"Bystanders seen and not labelled: {bystanders}.")
-    if not association.subjects:
+    return notes
+
+
+def _people_notes(
+    footage: Footage, subjects: list[Person], others: list[Person], doubts: list[float]
+) -> list[str]:
+    notes = [
+        f"From {footage.take_s(tick):.1f} s the subject is back, or somebody of their size. Those "
+        "frames are labelled and flagged."
+        for tick in doubts
+    ]
+    if others:
+        notes.append(f"Bystanders seen and not labelled: {len(others)}.")
+    if not subjects:
         notes.append("Nobody was found in the capture area.")
     return notes

@@ -11,6 +11,7 @@ from rfcalib.poses.triangulate.intersection import intersect
 from rfcalib.poses.triangulate.medians import median_length
 from rfcalib.poses.triangulate.triangulation import Triangulation
 from rfcore.arrays import Floats
+from rfcore.skeleton import NECK
 
 # The two MANNEQUIN factors were set on the simulator's videos, and not on people.
 _MANNEQUIN_SHARED_ERROR = 1.4  # the error that views share, over their lasting misses
@@ -18,6 +19,8 @@ _LAGS_S = (0.2, 1.0)  # a walker's misses last a step; those of someone at rest 
 _MANNEQUIN_CROWDING = (0.4, 1.2), (4.0, 1.0)  # metres between torsos, and the factor there
 _USUAL_PERSISTENCE = 0.3  # assumed where a take is too short to tell
 _MIN_RAYS = 200
+# Per axis, set on Shelf's first 75 frames: of each view, and of where a joint is thought to lie.
+_SHELF_VIEW_M, _SHELF_FLOOR_M = 0.028, 0.018
 
 
 def without_aiming_errors(result: Triangulation) -> tuple[Triangulation, float]:
@@ -43,6 +46,7 @@ def without_aiming_errors(result: Triangulation) -> tuple[Triangulation, float]:
         views=fit.views,
         noise_px=fit.noise_px,
         rays=rays.exchange_sides(fit.swapped),
+        agreeing=fit.weight > 0,
     )
     # The positions absorbed 3 of the cameras' 2 n aiming errors, each as large as those that show.
     variance_m2 = np.square(aim[:2] * aim[2]).sum() / (2 * len(judged) - 3)
@@ -58,6 +62,25 @@ def shared_variance_m2(result: Triangulation, period_s: float) -> Floats:
     usual_m = np.nan_to_num([median_length(miss) for miss in np.moveaxis(miss_m, 2, 0)])
     lasting = np.mean([_persistence(miss_m, max(1, round(s / period_s))) for s in _LAGS_S])
     return _MANNEQUIN_SHARED_ERROR * lasting * usual_m**2
+
+
+def unseen_covariance_m2(result: Triangulation, period_s: float, delay_s: float) -> Floats:
+    """[frame, keypoint, xyz, xyz] of a detector's errors on real people that no miss shows.
+
+    Two views show only one of their four errors, and take an unknown `delay_s` for depth.
+    """
+    agreeing = result.rays.seen if result.agreeing is None else result.agreeing
+    normal = np.zeros((*result.views.shape, 3, 3), np.float32)
+    for centre_m, own in zip(result.rays.viewpoints.centre_m, agreeing, strict=True):
+        sight = np.nan_to_num(result.position_m[own] - centre_m).astype(np.float32)
+        sight /= np.linalg.norm(sight, axis=1, keepdims=True) + 1e-9
+        normal[own] += np.eye(3, dtype=np.float32) - sight[:, None] * sight[..., None]
+    view_m2 = np.full(len(normal), _SHELF_VIEW_M**2)
+    if (result.rays.seen.any(axis=(1, 2))).sum() == 2 and len(normal) > 1:
+        step_m = np.linalg.norm(np.gradient(result.position_m[:, NECK], axis=0), axis=1)
+        view_m2 += (np.nan_to_num(step_m).clip(max=2 * period_s) * delay_s / period_s) ** 2 / 2
+    dilution = np.linalg.inv(normal + 1e-4 * np.eye(3, dtype=np.float32))
+    return view_m2[:, None, None, None] * dilution + _SHELF_FLOOR_M**2 * np.eye(3)
 
 
 def crowding(person: Person, everyone: Sequence[Person]) -> Floats:

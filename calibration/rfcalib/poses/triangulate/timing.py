@@ -125,11 +125,16 @@ def remaining_delays(rays: Rays, fit: Intersection) -> tuple[Floats, bool]:
 def _steady_velocity(fit: Intersection, frames: Ints) -> tuple[Floats, int]:
     """Velocities at `frames` over the shortest reach that stands clear of the noise, and that."""
     variance = np.einsum("...ii", fit.covariance_m2[frames])
+    velocity, energy, found = np.empty(0), 0.0, 1
     for reach in (1, 2, 4, 8):
         ends = np.stack([frames - reach, frames + reach])
         first, last = fit.position_m.take(ends, axis=0, mode="clip")
         travel_m = last - first
         travel_m[(ends[0] < 0) | (ends[1] >= len(fit.position_m))] = np.nan
-        if np.nansum(np.square(travel_m)) > 40 * np.nansum(variance):
+        shorter, energy = energy, float(np.nansum(np.square(travel_m)))
+        if shorter > 4 * np.nansum(variance) and energy < 2 * shorter:
+            break  # the motion turns round within this reach, as a wave does
+        velocity, found = travel_m / (2 * reach), reach
+        if energy > 40 * np.nansum(variance):
             break
-    return travel_m / (2 * reach), reach
+    return velocity, found

@@ -12,7 +12,7 @@ from rfcalib.poses.triangulate.intersection import intersect, radius_95
 from rfcalib.poses.triangulate.rays import Rays, Viewpoints
 from rfcalib.poses.triangulate.sides import settle_sides
 from rfcalib.poses.triangulate.timing import remaining_delays, to_nearest_frames, without_lag
-from rfcore.arrays import Floats, Ints
+from rfcore.arrays import Bools, Floats, Ints
 from rfcore.errors import InputError
 
 _MAX_ROUNDS = 8
@@ -27,6 +27,7 @@ class Triangulation:
     delay_frames: Floats  # [camera]: how much later than stated each one exposed; median 0
     noise_px: Floats  # [keypoint]: per axis, at weight 1
     rays: Rays  # the views at the frames' own times, with left and right put right
+    agreeing: Bools | None = None  # [camera, frame, keypoint], if not all that were seen
 
     @property
     def error_m(self) -> Floats:
@@ -83,7 +84,8 @@ def _solve(filed: Rays, stated_lag: Floats, find_delays: bool) -> Triangulation:
         sides = settle_sides(intersect(moved, start_m=fit.position_m))
         rays = without_lag(rays.exchange_sides(sides.swapped), lag, sides.position_m)
         fit = intersect(rays, noise_px=sides.noise_px, start_m=sides.position_m)
-    return Triangulation(fit.position_m, fit.covariance_m2, fit.views, delay, fit.noise_px, rays)
+    found = fit.position_m, fit.covariance_m2, fit.views
+    return Triangulation(*found, delay, fit.noise_px, rays, fit.weight > 0)
 
 
 def _check(cameras: Sequence[Camera], pixels: Floats, weight: Floats | None) -> None:

@@ -25,6 +25,7 @@ from rfdataset.reference.pose.selection import around, context_offsets
 from rfdataset.reference.pose.stored import TrainedModel, load_model
 from rfdataset.reference.pose.waveforms import Waveform, check_waveforms
 from rfdataset.reference.predicting.film import film
+from rfdataset.reference.predicting.mounting import check_mountings, check_order
 from rfdataset.reference.predicting.recording import Recording
 from rfdataset.storage.chunks import Array
 from rfsync import SAMPLE_PERIOD_NS
@@ -59,6 +60,9 @@ def predict_poses(
             f"{recording.name} has no three whole frames in a row in every radar "
             f"({counted(pairing.dropped) or 'it is empty'}). Give a longer recording."
         )
+    check_mountings(radars, shape.mountings)
+    if not recording.named:
+        check_order(radars, pairing, config.feed.grid)
     poses_m = []
     with ExitStack() as stack:
         advance = stack.enter_context(progress("Predicting", len(pairing.time_ns)))

@@ -39,7 +39,11 @@ class Recording:
         except InputError as error:
             placement = None
             notes = [f"The radars are taken to be mounted as in training. {error}"]
-        radars = {n: take_radar(take, n, placement, s.valid) for n, s in take.radars.items()}
+        radars = {}
+        for name, stream in take.radars.items():
+            channels = rfcalib.take_channels(study, take, name)
+            radars[name] = take_radar(take, name, placement, stream.valid, channels)
+            notes += channels.told(name)
         # Without a placement, a level array's own direction is the radar frame's x.
         axes = {name: radar.axis for name, radar in take.rig.radars.items() if radar.axis}
         down = [name for name, axis in axes.items() if is_upright(axis) and axis[2] < 0]
@@ -77,7 +81,7 @@ class Recording:
                 radar = Radar(
                     str(number), _Opened(capture), capture.profile, RadarFrames.of(capture)
                 )
-                own_notes = capture.notes
+                own_notes = capture.notes + rfradar.focus_notes(capture)
             radars[radar.name] = radar
             notes += [f"{path}: {note}" for note in own_notes]
         if len(paths) > 1:
