@@ -1,5 +1,6 @@
 """Raw frames to samples, against times and positions that are known by formula."""
 
+import re
 import statistics
 
 import numpy as np
@@ -26,6 +27,9 @@ from rfdataset.writing.samples import (
     unknown_labels,
 )
 from rfdataset.writing.workers import Workers
+from rfrig.sim.people import Body, seeded, walker
+from rfrig.sim.truth import load_truth
+from tests.calibration.radars.studies import record, small_study
 from tests.dataset.studies import ORIGIN_NS, peak_m, point_frame, point_take
 
 
@@ -190,3 +194,34 @@ def test_a_heatmap_is_the_same_whichever_others_are_computed_with_it(tmp_path):
     for chosen in ([0], [38], [3, 4, 5], list(range(7, 39, 2)), list(range(1, 39))):
         apart = np.stack(list(sample_heatmaps(capture, frames[chosen], Grid())))
         np.testing.assert_array_equal(apart, together[chosen])
+
+
+def test_a_10_hz_radars_labels_are_taken_when_its_heatmaps_are(tmp_path):
+    study, rig = small_study(tmp_path)
+    config = rig.radars["horizontal"].config
+    config.write_text(re.sub(r"(framePeriodicity = )[\d.]+", r"\g<1>100", config.read_text()))
+    take, _ = record(study, rig, [walker(Body(), 3, seeded(1))], 3)
+    assert take.radars["horizontal"].period_ns == 10**8
+    rfdataset.build(study, "100/0", cell_m=0.5, workers=1)
+    data = rfdataset.open(study.dataset_path)
+    found = data.read(fields=["pose", "time_ns", "pose_time_ns", "radars/horizontal/offset_ns"])
+    heatmap_ns = found["time_ns"] + found["radars/horizontal/offset_ns"].sum(axis=1) // 2
+    assert np.abs(found["pose_time_ns"] - heatmap_ns).max() < 2e6
+    assert np.abs(heatmap_ns - found["time_ns"]).min() > 2e7
+    true_m = data.takes[0].radar_from_world.rigid.apply(
+        load_truth(study, take).poses_at(heatmap_ns)
+    )
+    assert np.linalg.norm(found["pose"] - true_m, axis=-1).mean() < 0.004
+
+
+def test_exchanged_i_and_q_stop_a_build(tmp_path, monkeypatch):
+    study, rig = small_study(tmp_path)
+    write = rfradar.write_cascade
+    monkeypatch.setattr(
+        rfradar,
+        "write_cascade",
+        lambda at, profile, frames, us: write(at, profile, (f[..., ::-1] for f in frames), us),
+    )
+    record(study, rig, [walker(Body(), 3, seeded(1))], 3)
+    with pytest.raises(InputError, match="--iq-order"):
+        rfdataset.build(study, "100/0", cell_m=0.5, workers=1)

@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 import subprocess
+from contextlib import nullcontext
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -16,9 +17,14 @@ import pytest
 import rfcalib
 import rfcapture
 import rfdataset
+from rfcore.errors import InputError
 from rfcore.skeleton import TORSO
 from rfdataset import Flag
+from rfdataset.preprocessing import pair_frames
+from rfdataset.reference.predicting.mounting import check_mountings, check_order
+from rfdataset.reference.predicting.recording import Recording
 from rfrig.sim.bulk import Plan, simulate
+from rfrig.sim.truth import exact_poses
 from tests.dataset.processes import RFDATASET, building, wait_until
 from tests.dataset.studies import contents, peak_m, point_take
 
@@ -318,3 +324,44 @@ def test_a_killed_builder_and_a_second_one_harm_nothing_and_the_next_resumes(
     assert contents(study.dataset_path) == contents(built.dataset_path)
     assert sum(build("--cell 0.08")["computed_rows"].values()) < sum(full.values())
     assert contents(study.dataset_path) == contents(study.root / "undisturbed.zarr")
+
+
+def test_dropped_spans_have_no_labels_whatever_labels_the_take_again(study, build):
+    (study.root / "takes.csv").write_text('Take,Drop,Start_s\nroom1/2,"0,45-0,75; 1.5 - 9 s",0.2\n')
+    take = study.take(TAKES[1])
+    for shift_m in (0, 0.01):
+        poses = rfcalib.ensure_poses(study, take)
+        moved = exact_poses(poses.position_m + shift_m, poses.time_ns, str(shift_m))
+        moved.save(rfcalib.poses_path(study, take))
+        assert not build()["computed_rows"]
+        found = samples_of(study, take.id, ["time_ns", "pose", "person_id"])
+        tenths = (found["time_ns"] - take.span_ns[0] + 5 * 10**7) // 10**8
+        unknown = np.isnan(found["pose"]).all(axis=(1, 2, 3))
+        assert tenths[unknown][:3].tolist() == [5, 6, 7] and unknown[tenths > 15].all()
+        assert not unknown[(tenths > 7) & (tenths < 15)].any()
+        assert (found["person_id"][unknown] == -1).all()
+
+
+def test_a_take_with_a_long_gap_is_named_as_it_is_used(study, build):
+    numbers = [*range(10), *range(40, 60)]
+    take = point_take(study, lambda s: np.array([0, 3 + s, 0]), numbers, subject="s09")
+    assert f"{take.id}: It is damaged, and what it has is used" in " ".join(build()["notes"])
+
+
+def test_radars_that_stand_otherwise_than_in_training_are_refused(built):
+    recording = Recording.of_take(built, built.take(TAKES[0]))
+    radars = list(recording.radars.values())
+    trained = np.array(
+        [(r.radar_from_array.translation_m, r.radar_from_array.rotation[:, 0]) for r in radars]
+    )
+    check_mountings(radars, trained)
+    with pytest.raises(InputError, match="Radar 'vertical' stands 60 cm and 0 degrees from"):
+        check_mountings(radars, np.add(trained, [[[0, 0, 0]] * 2, [[0.6, 0, 0], [0, 0, 0]]]))
+    for take in built.takes():
+        paths = [take.raw_radars[name].folder / "capture" for name in recording.radars]
+        for order in (paths, paths[::-1]):
+            configs = [take.rig.radars[path.parent.name].config for path in order]
+            radars = Recording.of_files(order, configs).for_model(list(recording.radars), trained)
+            pairing = pair_frames({radar.name: radar.frames for radar in radars})
+            with nullcontext() if order is paths else pytest.raises(InputError, match="Capture 1"):
+                check_order(radars, pairing, rfdataset.Grid())

@@ -96,12 +96,13 @@ def test_a_rebuild_without_the_raw_takes_keeps_every_value(study):
 @pytest.mark.parametrize("output", ["dataset.zarr", "new"])
 def test_the_raw_takes_give_the_stored_samples_again(study, output):
     """The radar is placed again, which can move its clock past a frame at a take's end."""
-    stored = rfdataset.open(study.dataset_path, "test")[:]
+    fields = ["pose", "heatmap_horizontal", "trd_cube", "radars/horizontal/frame_number"]
+    stored = rfdataset.open(study.dataset_path, "test").read(fields=fields)
     grid = {"depth_m": (1, 7), "across_m": (-3, 3), "cell_m": 0.4}
     report = rfdataset.build(study, output=study.root / output, **grid)
     assert not report.failed
     assert output == "new" or sum(report.computed_rows.values()) < 20
-    fresh = rfdataset.open(study.root / output, "test")[:]
+    fresh = rfdataset.open(study.root / output, "test").read(fields=fields)
     frames = (rows["radars/horizontal/frame_number"][:, 0] for rows in (stored, fresh))
     _, then, now = np.intersect1d(*frames, return_indices=True)
     assert len(then) >= len(stored["pose"]) - 2
@@ -116,6 +117,8 @@ def test_a_run_scores_as_it_did(study, run, model, rebuilt):
     (folder,) = study.runs_dir.glob(f"{model}-*")
     stored = json.loads((folder / "metrics.json").read_text())
     if rebuilt:
+        for scene in ("lab1", "lab3"):  # or their radars would be placed again
+            shutil.rmtree(study.recordings_dir / scene)
         rfdataset.build(study)
     found = json.loads(run("rfdataset evaluate --json --run", folder, cwd=study.root).stdout)
     assert_holds(stored["splits"], found["splits"])

@@ -1,14 +1,18 @@
 """Placing radars from simulated walks. No open tool does this, so there is no peer."""
 
 import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from tools.benchmarks.harness import DATA, Figure, benchmark, run_command
 
-MOUNTINGS = 20
+ROOMS, SCALED_ROOMS = 52, 20
+_IN_PLACE = ("exercise", "wave", "sit", "wander")
 
 
 @dataclass(frozen=True)
@@ -16,47 +20,102 @@ class Outcome:
     """The errors of one fit; infinite if it was refused."""
 
     mapping_m: float = inf
+    bound_m: float = inf
     clock_s: float = inf
-    floor_m: float = inf
-    height_m: float = inf
-    centroids_m: float = inf  # the mapping error of the first guess alone
-    covered: float = 0.0  # the share of the five stated bounds that hold
+    coherence: float = 0.0
+    scale_error: float = 0.0
 
     @property
     def refused(self) -> bool:
         return self.mapping_m == inf
 
 
-def _place(scratch: Path, path: str, vertical: bool, seed: int) -> Outcome:
-    import numpy as np
-    from threadpoolctl import threadpool_limits
-
-    from rfcalib import RadarPlacement
+def _placed(walk: Any, taped: Any = None, scale: float = 1.0) -> Outcome:
+    """As a scene's walk is used: the channels first, if they are out of focus."""
+    import rfradar
+    from rfcalib.radars.channels import channels_from_walk
     from rfcalib.radars.clock import UndeterminedError
-    from rfcalib.radars.guess import guesses
     from rfcalib.radars.solve import FIT_FRAMES, place_radar
-    from rfrig.sim.motion import load_clip
-    from tools.benchmarks.walks import simulate_walk
+    from rfradar.dsp.focus import IN_FOCUS
 
-    threadpool_limits(1)
-    motion = load_clip(DATA / "motion/train/09_12_wander.npz") if path == "recorded" else path
-    walk = simulate_walk(scratch / f"{path}-{vertical}-{seed}", motion, vertical, seed)
-    echoes = walk.echoes(FIT_FRAMES)
-    shutil.rmtree(walk.folder)
+    capture, channels = rfradar.open_capture(walk.folder, walk.profile), None
+    labels = replace(walk.labels, position_m=scale * walk.labels.position_m)
+    snapshots = rfradar.Snapshots.of(capture)
     try:
-        radar = place_radar(echoes, walk.labels).radar
+        if snapshots and snapshots.coherence(None) < IN_FOCUS:
+            channels = channels_from_walk(
+                capture, lambda errors: walk.echoes(FIT_FRAMES, errors), labels, taped
+            )
+        found = place_radar(walk.echoes(FIT_FRAMES, channels), labels, taped)
     except UndeterminedError:
         return Outcome()
-    starts = [RadarPlacement(start[:3], start[3:6]) for _, start in guesses(echoes, walk.labels)]
-    x, y, z = radar.position_m - walk.truth.position_m
-    errors = walk.mapping_error_m(radar), walk.clock_error_s(radar), float(np.hypot(x, y)), abs(z)
-    turn_rad = np.arccos(min(radar.axis @ walk.truth.axis, 1))
-    bounds = [radar.mapping_error_m, radar.time_error_ns / 1e9, radar.floor_error_m]
-    held = np.less([*errors, turn_rad], [*bounds, radar.height_error_m, radar.axis_error_rad])
-    return Outcome(*errors, min(map(walk.mapping_error_m, starts)), float(held.mean()))
+    errors = walk.mapping_error_m(found.radar, channels), found.radar.mapping_error_m
+    clock_s = walk.clock_error_s(found.radar)
+    return Outcome(*errors, clock_s, walk.focus(channels)[0], found.scale_error)
 
 
-def _place_all(scratch: Path, cases: Sequence[tuple[str, bool, int]]) -> list[Outcome]:
+def _walk(scratch: Path, number: int, path: str = "", seconds: float = 30, **more: Any) -> Any:
+    """Level and upright radars, and a generated gait and a recorded walk, take turns."""
+    from threadpoolctl import threadpool_limits
+
+    from rfrig.sim.motion import load_clip
+    from tools.benchmarks.walks import BENCHMARK_SEEDS, hard_effects, simulate_walk
+
+    threadpool_limits(1)
+    seed, clip = BENCHMARK_SEEDS[number], DATA / "motion/train/09_12_wander.npz"
+    motion = path or ("wander" if number % 4 < 2 else load_clip(clip))
+    more = {"effects": hard_effects(seed)} | more
+    return simulate_walk(scratch / str(number), motion, bool(number % 2), seed, seconds, **more)
+
+
+def _room(scratch: Path, number: int) -> list[Outcome]:
+    """Without a tape; with one that is 2 cm and 1 degree off; and with labels 5 % too large."""
+    from scipy.spatial.transform import Rotation
+
+    from rfcalib import RadarPlacement
+
+    walk, rng = _walk(scratch, number), np.random.default_rng(number)
+    turn = Rotation.from_rotvec(rng.normal(0, 0.012, 3))
+    position_m = walk.truth.position_m + rng.normal(0, 0.012, 3)
+    taped = RadarPlacement(position_m, turn.apply(walk.truth.axis))
+    found = [_placed(walk), _placed(walk, taped)]
+    found += [_placed(walk, taped, 1.05)] if number < SCALED_ROOMS else []
+    shutil.rmtree(walk.folder)
+    return found
+
+
+def _refused(scratch: Path, number: int) -> bool:
+    """Whether a good take fails its check against the true placement."""
+    from rfcalib.radars.clock import UndeterminedError
+    from rfcalib.radars.solve import CHECK_FRAMES, check_radar
+    from tools.benchmarks.walks import BENCHMARK_SEEDS, hard_effects
+
+    effects = set(hard_effects(BENCHMARK_SEEDS[number])) - {"uncalibrated", "stale-channels"}
+    walk = _walk(scratch, number, _IN_PLACE[number // 2 % 4], 10, effects=sorted(effects))
+    known = replace(walk.truth, time_offset_ns=0, source="walk", mapping_error_m=0.04)
+    walk = replace(walk, time_ns=walk.time_ns + walk.truth.time_offset_ns)
+    echoes = replace(walk.echoes(CHECK_FRAMES, None, known), clock_error_s=0.005)
+    shutil.rmtree(walk.folder)
+    try:
+        check_radar(echoes, walk.labels, known)
+    except UndeterminedError:
+        return True
+    return False
+
+
+def _real_board(scratch: Path, number: int) -> Outcome:
+    import rfradar
+    from tests.radar.scenes import REAL_CASCADE
+
+    board = rfradar.load_calibration(DATA / REAL_CASCADE / "calibration.mat", 256)
+    return _placed(_walk(scratch, number, effects=(), board=board))
+
+
+def _regular(scratch: Path, number: int) -> Outcome:
+    return _placed(_walk(scratch, number, ("circle", "line")[number // 2 % 2], effects=()))
+
+
+def _each(work: Callable[[Path, int], Any], scratch: Path, numbers: Sequence[int]) -> list[Any]:
     from concurrent.futures import ProcessPoolExecutor
     from functools import partial
     from multiprocessing import get_context
@@ -64,64 +123,60 @@ def _place_all(scratch: Path, cases: Sequence[tuple[str, bool, int]]) -> list[Ou
     from rfcore.workers import cores
 
     with ProcessPoolExecutor(cores(), get_context("spawn")) as pool:
-        return list(pool.map(partial(_place, scratch), *zip(*cases, strict=True)))
-
-
-def _quantile(outcomes: Sequence[Outcome], error: str, share: float) -> float:
-    import numpy as np
-
-    return float(np.quantile([getattr(o, error) for o in outcomes], share, method="higher"))
+        return list(pool.map(partial(work, scratch), numbers))
 
 
 @benchmark
 def walks(scratch: Path) -> Iterator[Figure]:
-    """No tape; clocks up to 0.5 s off; a generated gait and a recorded walk in turn."""
-    sides = (False, True)
-    cases = [(("wander", "recorded")[n % 2], side, n) for side in sides for n in range(MOUNTINGS)]
-    cases += [(path, side, n) for path in ("circle", "line") for side in sides for n in range(2)]
-    outcomes = _place_all(scratch, cases)
-    wanders, regular = outcomes[: 2 * MOUNTINGS], outcomes[2 * MOUNTINGS :]
-    for name, found in (("Horizontal", wanders[:MOUNTINGS]), ("Vertical", wanders[MOUNTINGS:])):
-        work = f"{name} radar from a simulated 30 s walk, {MOUNTINGS} mountings"
-        centroids_cm = 100 * _quantile(found, "centroids_m", 0.5)
-        yield Figure(
-            f"{work}: keypoints in the heatmap, median",
-            100 * _quantile(found, "mapping_m", 0.5),
-            "cm",
-            at_most=3,
-            beside=f"echo centroids alone, sense given: {centroids_cm:.0f} cm",
+    """Clocks are up to 0.5 s off."""
+    rooms = _each(_room, scratch, range(ROOMS))
+    for index, how in enumerate(("without a tape", "with a tape")):
+        found = [room[index] for room in rooms]
+        placed = [one for one in found if not one.refused]
+        errors_cm = 100 * np.array([one.mapping_m for one in placed])
+        work = f"Radars placed from a simulated 30 s walk in {ROOMS} hard rooms, {how}"
+        beside = (
+            f"median {np.median(errors_cm):.1f} cm, worst {errors_cm.max():.1f} cm; "
+            f"{len(found) - len(placed)} refused; "
+            f"clock, median {1000 * np.median([one.clock_s for one in placed]):.1f} ms"
         )
-        yield Figure(
-            f"{work}: keypoints in the heatmap, 90 %",
-            100 * _quantile(found, "mapping_m", 0.9),
-            "cm",
-            at_most=5,
-            beside=f"{sum(o.refused for o in found)} refused, which count as infinite",
-        )
-        yield Figure(
-            f"{work}: clock, median",
-            1000 * _quantile(found, "clock_s", 0.5),
-            "ms",
-            at_most=5,
-            beside=f"90 %: {1000 * _quantile(found, 'clock_s', 0.9):.1f} ms",
-        )
-        yield Figure(
-            f"{work}: position on the floor, median",
-            100 * _quantile(found, "floor_m", 0.5),
-            "cm",
-            beside=f"height: {100 * _quantile(found, 'height_m', 0.5):.1f} cm",
-        )
-    placed = [o for o in wanders if not o.refused]
-    covered = sum(o.covered for o in placed) / len(placed)
-    yield Figure("Radar placement: stated 95 % bounds that hold", 100 * covered, "%")
+        within = 100 * (errors_cm < 4).sum() / len(found)
+        yield Figure(f"{work}: labels within 4 cm", within, "%", at_least=95, beside=beside)
+        outside = sum(one.mapping_m > one.bound_m + 0.02 for one in placed)
+        yield Figure(f"{work}: outside the stated bound by over 2 cm", outside, "fits", at_most=0)
+    scaled = [room[2] for room in rooms[:SCALED_ROOMS]]
+    wrongly = sum(bool(one.scale_error) for room in rooms for one in room[:2])
     yield Figure(
-        f"Radar placement: wrong senses or places, in {len(wanders)} walks and "
-        f"{len(regular)} circles and lines",
-        sum(not o.refused and o.mapping_m > 0.1 for o in outcomes),
+        f"A board 5 % too long, in {SCALED_ROOMS} of those rooms: named",
+        sum(bool(one.scale_error) for one in scaled),
+        "times",
+        at_least=19,
+        beside=f"{sum(one.refused for one in scaled)} more refused; "
+        f"a right board is named in {wrongly} of {2 * ROOMS} fits",
+    )
+    regular = _each(_regular, scratch, range(100, 108))
+    yield Figure(
+        "Circles and lines, without a tape: radars over 10 cm off",
+        sum(0.1 < one.mapping_m < inf for one in regular),
         "fits",
         at_most=0,
-        beside=f"{sum(o.refused for o in regular)} of the circles and lines refused",
+        beside=f"{sum(one.refused for one in regular)} of {len(regular)} refused",
     )
+
+
+@benchmark
+def checks(scratch: Path) -> Iterator[Figure]:
+    refused = _each(_refused, scratch, range(200, 300))
+    work = "Good simulated takes of 10 s in hard rooms (walks, exercise, waving, sitting): refused"
+    yield Figure(work, 100 * float(np.mean(refused)), "%", at_most=2, beside=f"of {len(refused)}")
+
+
+@benchmark
+def channels(scratch: Path) -> Iterator[Figure]:
+    found = _each(_real_board, scratch, range(400, 404))
+    work = "Channels from a simulated 30 s walk, with a real board's errors, worst of 4"
+    yield Figure(f"{work}: coherence", min(one.coherence for one in found), "", at_least=0.95)
+    yield Figure(f"{work}: labels", 100 * max(one.mapping_m for one in found), "cm", at_most=4)
 
 
 @benchmark

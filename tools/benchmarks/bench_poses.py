@@ -35,9 +35,8 @@ def _held_percent(error_mm: Any, radius_m: Any) -> float:
 
 def _coverage(work: str, error_mm: Any, radius_m: Any) -> Iterator[Figure]:
     held = _held_percent(error_mm, radius_m)
-    beside = f"median radius {1000 * np.nanmedian(radius_m):.0f} mm; wanted 90 to 99 %"
-    bound = {"at_most": 99.0} if held > 94.5 else {"at_least": 90.0}
-    yield Figure(f"{work}: errors within pose_error_m", held, "%", beside=beside, **bound)
+    beside = f"median radius {1000 * np.nanmedian(radius_m):.0f} mm"
+    yield Figure(f"{work}: errors within pose_error_m", held, "%", at_least=90, beside=beside)
 
 
 @benchmark

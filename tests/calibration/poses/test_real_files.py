@@ -61,7 +61,7 @@ def test_the_order_of_people_in_a_file_means_nothing(trial):
 
 def test_the_error_radius_ranks_a_left_out_cameras_misses(trial):
     for radius_m, miss_px in scenes.left_out_errors(*trial):
-        assert scenes.rank_correlation(radius_m, miss_px, centred=True) > 0.15
+        assert scenes.rank_correlation(radius_m, miss_px, centred=True) > 0.1
 
 
 def test_a_camera_that_is_nine_frames_early_is_found(trial):

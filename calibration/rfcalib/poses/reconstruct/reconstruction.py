@@ -164,9 +164,10 @@ def _labels(
         position_m[span] = refine(raw_m, covariance_m2, views[span]) if priors else raw_m
         covariance_m2 = refined_covariance(covariance_m2, position_m[span] - raw_m)
         unseen_m2 = aiming_m2 + shared_m2 * crowding(person, association.everyone)[:, None]
-        covariance_m2 = covariance_m2 + real_m2[frames]
-        error_m[span] = radius_95(covariance_m2 + unseen_m2[..., None, None] * np.eye(3))
-    unknown = ~(error_m <= MAX_ERROR_M)
+        covariance_m2 = covariance_m2 + unseen_m2[..., None, None] * np.eye(3)
+        measured = radius_95(covariance_m2) <= MAX_ERROR_M
+        error_m[span] = np.where(measured, radius_95(covariance_m2 + real_m2[frames]), np.nan)
+    unknown = np.isnan(error_m)
     position_m[unknown], error_m[unknown], views[unknown] = np.nan, np.nan, 0
     shoulders = [R_SHOULDER, L_SHOULDER]
     position_m[:, :, NECK] = position_m[:, :, shoulders].mean(axis=2)
