@@ -1,6 +1,5 @@
 """Making takes: numbering them, and writing them from files and known times, with no nodes."""
 
-import secrets
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -18,6 +17,7 @@ from rfcapture.study import NUMBERS_FILE, Study
 from rfcapture.take import Take
 from rfcore.errors import InputError
 from rfcore.files import write_json
+from rfcore.scratch import scratch_folder
 from rfcore.text import name_key
 
 
@@ -103,13 +103,12 @@ def check_scene(scene: str) -> None:
 
 @contextmanager
 def _hidden_folder(parent: Path) -> Iterator[Path]:
-    folder = parent / f".draft-{secrets.token_hex(4)}"
     existed = parent.exists()
-    (folder / STREAMS_FOLDER).mkdir(parents=True)
     try:
-        yield folder
+        with scratch_folder(parent, "draft") as folder:
+            (folder / STREAMS_FOLDER).mkdir()
+            yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
         if not existed:
             with suppress(OSError):
                 parent.rmdir()

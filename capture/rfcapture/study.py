@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from rfcapture.corrections import TABLE_FILE, Correction, read_corrections
 from rfcapture.manifest import read_manifest
@@ -13,9 +17,11 @@ from rfcapture.names import same_name
 from rfcapture.rig import RIG_FILE, Rig, load_rig
 from rfcapture.take import Take, take_id
 from rfcore.errors import InputError, suggestion
+from rfcore.files import is_clutter, visible
 from rfcore.text import read_json
 
 NUMBERS_FILE = ".numbers.json"
+_NUMBERS = TypeAdapter(dict[str, Annotated[int, Field(ge=0, lt=100_000)]])
 
 _NEXT_STEP = {
     "recording": "is being recorded or was interrupted; once it is over, run: rfcapture recover",
@@ -99,15 +105,29 @@ class Study:
 
     def take_folders(self) -> list[Path]:
         found = self.recordings_dir.glob("[!.]*/[0-9]*/")
-        return sorted(path for path in found if re.fullmatch("[0-9]{4,5}", path.name))
+        numbered = (path for path in found if re.fullmatch("[0-9]{4,5}", path.name))
+        return sorted(path for path in numbered if not is_clutter(path.parent.name))
 
     def last_numbers(self) -> dict[str, int]:
         """The highest take number each scene has had. No number is used twice."""
-        path = self.recordings_dir / NUMBERS_FILE
-        numbers = read_json(path) if path.exists() else {}
-        for folder in self.take_folders():
-            numbers[folder.parent.name] = max(numbers.get(folder.parent.name, 0), int(folder.name))
+        ids = [take_id(folder) for folder in self.take_folders()]
+        try:
+            numbers = _NUMBERS.validate_python(read_json(self.recordings_dir / NUMBERS_FILE))
+        except (InputError, ValidationError):
+            numbers, ids = {}, ids + self._ids_in_derived_files()
+        for name in ids:
+            scene, _, number = name.rpartition("/")
+            numbers[scene] = max(numbers.get(scene, 0), int(number))
         return numbers
+
+    def _ids_in_derived_files(self) -> list[str]:
+        """They remember the takes that were moved away."""
+        files = [*self.poses_dir.glob("*/*.npz"), *self.calibration_dir.glob("cameras/*/*.toml")]
+        ids = [take_id(file.with_suffix("")) for file in files]
+        with suppress(InputError, KeyError):
+            listed = read_json(self.dataset_path / "zarr.json")["attributes"]["takes"]
+            ids += [take["id"] for take in listed if take.get("recorded")]
+        return [name for name in ids if re.fullmatch("[^@].*/[0-9]{4,5}", name)]
 
     def catalog(self) -> Catalog:
         numbers = self.last_numbers()
@@ -126,7 +146,7 @@ class Study:
         for take in sorted(takes, key=_recording_order):
             if take.correction.exclude:
                 catalog.excluded.append(take)
-            elif take.manifest.state == "complete" and not any(take.path.glob("streams/*")):
+            elif take.manifest.state == "complete" and not visible(take.path / "streams"):
                 catalog.damaged[take.id] = "it holds no stream. Exclude it in takes.csv."
             else:
                 (catalog.takes if take.manifest.state == "complete" else catalog.pending).append(

@@ -20,7 +20,7 @@ from rfcapture.streams import (
     Stream,
 )
 from rfcore.errors import InputError
-from rfcore.files import fingerprint
+from rfcore.files import fingerprint, is_clutter, visible
 
 SAMPLED_BYTES = 1 << 15
 
@@ -126,7 +126,7 @@ class Take:
         folder = self.path / STREAMS_FOLDER
         if not folder.is_dir():
             raise InputError(f"{folder} is missing. Restore it, or exclude the take in takes.csv.")
-        found = {path.name for path in folder.glob("[!.]*") if path.is_dir()}
+        found = {path.name for path in visible(folder) if path.is_dir()}
         names = [name for name in self.rig.devices if name in found]
         streams = (self._stream(name) for name in names + sorted(found - set(names)))
         return {stream.name: stream for stream in streams if stream is not None}
@@ -145,7 +145,7 @@ class Take:
     def stream_names(self) -> list[str]:
         """The names that are in use: of every stream but the empty ones, whatever its kind."""
         empty = [name for name, stream in self.streams.items() if not len(stream)]
-        return [p.name for p in (self.path / STREAMS_FOLDER).glob("[!.]*") if p.name not in empty]
+        return [p.name for p in visible(self.path / STREAMS_FOLDER) if p.name not in empty]
 
     @property
     def raw_radars(self) -> dict[str, RadarStream]:
@@ -168,7 +168,9 @@ class Take:
         """Of the raw files: their names, sizes and both ends. Moving the take changes nothing."""
         folders = self.path / RIG_FOLDER, self.path / STREAMS_FOLDER
         files = [path for folder in folders for path in folder.rglob("[!.]*") if path.is_file()]
-        return fingerprint({f.relative_to(self.path).as_posix(): _sample(f) for f in files})
+        inside = {file.relative_to(self.path): file for file in files}
+        own = {name: file for name, file in inside.items() if not any(map(is_clutter, name.parts))}
+        return fingerprint({name.as_posix(): _sample(file) for name, file in own.items()})
 
     def _delivered(self, *kinds: type[Stream]) -> dict[str, Any]:
         return {n: s for n, s in self.streams.items() if isinstance(s, kinds) and len(s)}

@@ -3,20 +3,22 @@
 import hashlib
 import json
 import os
-import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rfcore.errors import InputError
+from rfcore.scratch import scratch_path
+
+_CLUTTER = ("thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "@eadir")
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden path with the same suffix, which becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.stem}.{secrets.token_hex(4)}.partial{path.suffix}")
+    partial = scratch_path(path.parent, path.stem, path.suffix)
     try:
         yield partial
         with partial.open("r+b") as file:
@@ -24,6 +26,16 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file manager or a file server has put this into a folder."""
+    return name.casefold() in _CLUTTER
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries, without hidden ones and clutter. Empty if there is no such folder."""
+    return sorted(path for path in folder.glob("[!.]*") if not is_clutter(path.name))
 
 
 def write_text(path: Path, text: str) -> None:
@@ -40,7 +52,7 @@ def plain(value: Any) -> Any:
     return value.as_posix() if isinstance(value, Path) else value.tolist()
 
 
-def check_version(source: Path, found: object, supported: int) -> None:
+def check_version(source: Path | str, found: object, supported: int) -> None:
     """Refuse a stored `format_version` that this release cannot read."""
     if not isinstance(found, int) or found < 1:
         raise InputError(f"{source} has no format version: it is damaged or not made by rfrig.")

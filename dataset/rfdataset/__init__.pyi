@@ -7,6 +7,7 @@ from .exchange.walking import import_walking as import_walking
 from .products.heatmaps import heatmap_points as heatmap_points
 from .products.product import Product as Product
 from .products.product import Radar as Radar
+from .publishing.release import publish as publish
 from .reading.dataset import Dataset as Dataset
 from .reading.dataset import open as open
 from .reading.summary import summarize as summarize

@@ -3,15 +3,23 @@
 import numpy as np
 
 from rfcore.arrays import Bools, Floats, Ints
+from rfcore.errors import InputError
 
 SAMPLE_PERIOD_NS = 100_000_000
 """Of labels and of a dataset's samples."""
+MAX_TAKE_S = 4 * 3600
+"""It also ends a take whose coordinator never comes back."""
 GAP_PERIODS = 1.5
 """A step between frames that is longer than this many periods is a gap."""
 
 
 def time_grid(start_ns: int, end_ns: int, period_ns: int = SAMPLE_PERIOD_NS) -> Ints:
     """The multiples of `period_ns` from `start_ns` to `end_ns`, both included."""
+    if (seconds := (int(end_ns) - int(start_ns)) / 1e9) > 1.1 * MAX_TAKE_S:
+        raise InputError(
+            f"it lasts {seconds:,.0f} s, and a take may last {MAX_TAKE_S:,}. Its timestamps "
+            "probably jump: trim it with start_s and end_s in takes.csv, or exclude it."
+        )
     first = -(-int(start_ns) // period_ns)
     return np.arange(first, int(end_ns) // period_ns + 1, dtype=np.int64) * period_ns
 

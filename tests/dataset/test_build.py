@@ -1,6 +1,5 @@
 """`rfdataset build` on simulated studies."""
 
-import json
 import os
 import resource
 import shutil
@@ -29,30 +28,6 @@ from tests.dataset.processes import RFDATASET, building, wait_until
 from tests.dataset.studies import contents, peak_m, point_take
 
 TAKES = [f"room1/{number:04d}" for number in range(1, 6)]
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    """Five people walk for two seconds each, labelled with the truth."""
-    study = rfcapture.create_study(tmp_path_factory.mktemp("built"), simulated=True, cameras=0)
-    simulate(study, Plan(subjects=[f"s0{n}" for n in range(1, 6)], seconds=2, true_labels=True))
-    rfdataset.build(study, "80/20", cell_m=0.1, workers=1)
-    return study
-
-
-@pytest.fixture
-def study(built, tmp_path):
-    shutil.copytree(built.root, tmp_path / "étude 1")
-    return rfcapture.Study(tmp_path / "étude 1")
-
-
-@pytest.fixture
-def build(run, study):
-    def build(words="", exit_code=0):
-        line = f"rfdataset build --workers 1 --json {words}"
-        return json.loads(run(line, cwd=study.root, exit_code=exit_code).stdout)
-
-    return build
 
 
 def edit_takes(study, *rows):

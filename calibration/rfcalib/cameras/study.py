@@ -32,6 +32,10 @@ def ensure_cameras(study: Study, take: Take) -> CameraCalibration:
     """The calibration that held when `take` was recorded; computed first if missing or stale."""
     step = history.step_for(study, take)
     calibration = _ensure(study, step)
+    if step.fingerprint == history.steps(study)[-1].fingerprint:
+        path = study.calibration_dir / LATEST_FILE
+        if _current(path, step.fingerprint) is None:
+            calibration.save(path)
     if step.take.recorded_ns > take.recorded_ns:
         return calibration.noted(f"{take.id} uses the later calibration from {step.take.id}.")
     return calibration

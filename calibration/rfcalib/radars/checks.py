@@ -34,7 +34,9 @@ def share_on_body(echoes: Echoes, labels: Labels, radar: RadarPlacement) -> floa
     if (alone := telling & ~labels.crowded(time_s)).sum() >= MIN_FRAMES:
         telling, needed = alone, _MIN_ON_BODY
     spots = Prediction(Prior.around(radar).mean, labels.blobs(time_s), echoes.resolution).spots
-    share = float(np.median(spots.touched(echoes)[telling].mean(axis=1)))
+    # Between the strokes of an exercise a fan or a curtain has all the echo.
+    typical = 0.5 if labels.is_walk else 0.8
+    share = float(np.quantile(spots.touched(echoes)[telling].mean(axis=1), typical))
     if share < needed:
         raise MismatchError(
             f"only {100 * share:.0f} % of its echo lies on the labels "

@@ -67,9 +67,9 @@ def fit_clock(echoes: Echoes, labels: Labels, held: Prior) -> Fit:
     best = fits[0]
     if echoes.clock_error_s <= _TIMED_S and not labels.is_walk:
         # An exercise repeats, and by chance one repeat fits better than the true one.
-        top = max(fits, key=lambda fit: fit.mean_evidence)
+        top = max(fits, key=lambda fit: _lead(fit, fits[0]))
         rivals = [fits[0], *(f for f in fits if abs(f.clock_s - top.clock_s) > _SAME_SHIFT_S)]
-        if all(top.mean_evidence > rival.mean_evidence + _ALONE_EVIDENCE for rival in rivals):
+        if all(_lead(top, rival) > _ALONE_EVIDENCE for rival in rivals):
             best = top
     elif not plausible[0] or echoes.clock_error_s > _TIMED_S:
         shifts_s, cost = np.array([(fit.clock_s, -fit.mean_evidence) for fit in fits]).T
@@ -77,6 +77,12 @@ def fit_clock(echoes: Echoes, labels: Labels, held: Prior) -> Fit:
         best = fits[choose_shift(shifts_s, cost, plausible, echoes.clock_error_s)]
     prior = held.given("clock_s", best.clock_s, CLOCK_SPREAD_S)
     return refine(echoes, labels, prior, best.unknowns)
+
+
+def _lead(fit: Fit, other: Fit) -> float:
+    """In mean evidence, over the frames that meet a label at both clocks."""
+    gain = fit.evidence - other.evidence
+    return float(np.nansum(gain) / max(np.isfinite(gain).sum(), 1))
 
 
 def _peaks_s(echoes: Echoes, labels: Labels, unknowns: Floats) -> list[float]:

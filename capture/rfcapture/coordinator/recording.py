@@ -18,11 +18,11 @@ from rfcapture.drafts import check_scene, reserve_take
 from rfcapture.health import TakeHealth, take_health
 from rfcapture.manifest import Activity, Fault, Manifest, read_manifest
 from rfcapture.node.local import REAL_DEVICES
-from rfcapture.node.recorder import MAX_TAKE_S
 from rfcapture.protocol import JOB_S, Link, Message
 from rfcapture.study import Study
 from rfcapture.take import Take
 from rfcore.errors import InputError, RigError
+from rfsync.alignment import MAX_TAKE_S
 
 LEAD_S = 0.5  # from telling the nodes to the agreed start
 POLL_S = 0.5

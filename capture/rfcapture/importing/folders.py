@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rfcapture.video import VIDEO_SUFFIXES, chapters
 from rfcore.errors import InputError
+from rfcore.files import visible
 from rfcore.text import name_key
 
 
@@ -23,8 +24,8 @@ def natural_order(name: str) -> list[tuple[int, str]]:
 
 def entries(folder: Path) -> list[Path]:
     """Without what operating systems and file servers leave behind."""
-    visible = (path for path in folder.iterdir() if not path.name.startswith((".", "__", "@")))
-    return sorted(visible, key=lambda path: natural_order(path.name))
+    own = (path for path in visible(folder) if not path.name.startswith(("__", "@")))
+    return sorted(own, key=lambda path: natural_order(path.name))
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -4,12 +4,15 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 import rfsync
 from rfcapture.importing.found import Found
 from rfcapture.importing.stamps import date_ns
 from rfcapture.streams import KINDS
 from rfcore.arrays import Ints
 from rfcore.errors import InputError
+from rfsync.alignment import MAX_TAKE_S
 
 UNIX_FROM_NS = 10**18  # 2001: a smaller stamp counts from a boot or a program's start
 MAX_START_S = 86_400
@@ -48,6 +51,7 @@ def place(
                 f"{step if one.kind == 'camera' else 'Add a time_s column whose times rise'}, "
                 "or give its rate with --fps."
             )
+        _check_length(one.name, time_ns)
         first_ns, timing = int(time_ns[0]), "timestamps" if one.name in stamps else "own times"
         if one.name in starts:
             start_ns, timing = _start_ns(starts[one.name], zero_ns), f"{timing}, given start"
@@ -66,6 +70,19 @@ def place(
         placed[one.name] = Placed(time_ns + (start_ns - first_ns), error_ns, estimated, timing)
     _check_overlap(placed, span_ns)
     return placed
+
+
+def _check_length(name: str, time_ns: Ints) -> None:
+    if (seconds := (int(time_ns[-1]) - int(time_ns[0])) / 1e9) <= MAX_TAKE_S:
+        return
+    steps_s = np.diff(time_ns) / 1e9
+    cause = "Check the unit of its times, or cut it into parts."
+    if steps_s.max() > seconds / 4:
+        cause = (
+            f"Its times jump by {steps_s.max():,.0f} s after frame {steps_s.argmax() + 1}, as when "
+            "a clock is set while recording. Correct them."
+        )
+    raise InputError(f"{name} lasts {seconds:,.0f} s, and a take may last {MAX_TAKE_S:,}. {cause}")
 
 
 def _start_ns(text: str, zero_ns: int) -> int:

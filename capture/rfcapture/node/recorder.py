@@ -13,9 +13,9 @@ from rfcapture.node.storage import files_in, flush_to_disk
 from rfcapture.protocol import Message
 from rfcapture.streamfiles import CLOCK_FILE, StreamWriter, append
 from rfsync import Clock
+from rfsync.alignment import MAX_TAKE_S
 from rfsync.ntp import Exchange
 
-MAX_TAKE_S = 4 * 3600  # also ends a take whose coordinator never comes back
 ARMED_S = 300  # how long an armed node waits for the start
 STOP_S = 60  # how long a driver may take to stop
 FLUSH_S = 2.0  # what a power cut can cost

@@ -14,12 +14,12 @@ from rfcore.errors import InputError
 from rfcore.files import replacing
 from rfcore.progress import progress
 from rfdataset.storage.layout import GUARD
-from rfdataset.storage.store import Store
+from rfdataset.storage.store import open_store
 
 
 def export_hdf5(dataset: str | os.PathLike[str], output: str | os.PathLike[str]) -> int:
     """Write the file, in which attributes other than text and numbers are JSON; count samples."""
-    store, output = Store(Path(dataset)), Path(output)
+    store, output = open_store(dataset), Path(output)
     if output.exists() and not (output.is_file() and h5py.is_hdf5(output)):
         raise InputError(f"{output} exists and is not an HDF5 file. Choose another --output.")
     paths = [path for path in store.paths if not path.startswith(GUARD)]

@@ -13,6 +13,7 @@ import numpy as np
 from rfcore.arrays import Floats, Ints
 from rfcore.disk import check_room
 from rfcore.errors import InputError
+from rfcore.files import visible
 from rfcore.progress import progress
 from rfcore.skeleton import BODY
 from rfcore.tables import write_table
@@ -34,7 +35,7 @@ def export_hiber(dataset: str | os.PathLike[str], output: str | os.PathLike[str]
             f"HIBER's layout needs the heatmaps of two radars on {hiber.GRID}. {data.path} has "
             f"{len(data.heatmap_fields)} on {grid}. Build it on that grid, or export HDF5."
         )
-    if output.exists() and (output.is_file() or any(output.iterdir())):
+    if output.exists() and (output.is_file() or visible(output)):
         raise InputError(f"{output} exists and is not an empty folder. Choose another --output.")
     check_room(output, len(data) * _SAMPLE_BYTES)
     with staging_for(output) as staging, progress("Writing HIBER", len(data)) as advance:

@@ -12,6 +12,7 @@ import numpy as np
 
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
+from rfcore.files import visible
 from rfcore.progress import track
 from rfcore.skeleton import KEYPOINTS
 from rfdataset.exchange import hiber_layout as hiber
@@ -44,7 +45,9 @@ def import_hiber(
         (category, group.name)
         for category in (folder, *sorted(folder.iterdir()))
         if category.name.upper() in hiber.CATEGORY_TAGS
-        for group in sorted(hiber.heatmap_folder(category, hiber.RADARS[0], "").glob("[!.]*/"))
+        for group in filter(
+            Path.is_dir, visible(hiber.heatmap_folder(category, hiber.RADARS[0], ""))
+        )
     ]
     if not groups:
         raise InputError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, MutableMapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,18 +17,19 @@ from rfdataset.reading.cubes import CUBE_FIELDS, cube_fields, cube_path, read_cu
 from rfdataset.reading.loading import Batch, samples_of
 from rfdataset.storage.chunks import Array
 from rfdataset.storage.layout import TEST
-from rfdataset.storage.store import Store
+from rfdataset.storage.store import Location, Store, open_store
 from rfsync import SAMPLE_PERIOD_NS
 
 if TYPE_CHECKING:
     from rfdataset.storage.records import StoredTake
 
 
-def open(
-    path: str | os.PathLike[str], split: str | None = None, fields: Sequence[str] | None = None
-) -> Dataset:
-    """Open a dataset, or one split of it. `fields` chooses what `data[i]` holds."""
-    return Dataset(Store(Path(path)), split, fields)
+def open(path: Location, split: str | None = None, fields: Sequence[str] | None = None) -> Dataset:
+    """Open a dataset, or one split of it. `fields` chooses what `data[i]` holds.
+
+    `path` is a folder, or an https:// or s3:// address.
+    """
+    return Dataset(open_store(path), split, fields)
 
 
 class Dataset:
@@ -54,7 +54,7 @@ class Dataset:
         self.fields = default if fields is None else self._checked(fields)
 
     @property
-    def path(self) -> Path:
+    def path(self) -> Path | str:
         return self.store.root
 
     @property

@@ -18,7 +18,7 @@ from typing import Any
 
 from rfcore.arrays import Ints
 from rfdataset.storage.chunks import Array
-from rfdataset.storage.store import Store
+from rfdataset.storage.store import Store, open_store
 
 _PIPE_BYTES = 1 << 16  # a smaller array is quicker through the pipe than through shared memory
 
@@ -105,7 +105,9 @@ class _Parcel(_Watched):
         return _receive, (store.root, store.attrs["fingerprint"], self.batch.rows, self._sent)
 
 
-def _receive(root: Path, fingerprint: str, rows: Ints, sent: dict[str, Any]) -> dict[str, Any]:
+def _receive(
+    root: Path | str, fingerprint: str, rows: Ints, sent: dict[str, Any]
+) -> dict[str, Any]:
     return _completed(_reopened(root, fingerprint), rows, sent)
 
 
@@ -114,8 +116,8 @@ def _completed(store: Store, rows: Ints, sent: dict[str, Any]) -> dict[str, Any]
 
 
 @lru_cache(8)
-def _reopened(root: Path, fingerprint: str) -> Store:
-    store = Store(root)
+def _reopened(root: Path | str, fingerprint: str) -> Store:
+    store = open_store(root)
     store.require(fingerprint)
     return store
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from rfcore.disk import in_units
 from rfdataset.reading.dataset import Dataset
 from rfdataset.storage.layout import GUARD
-from rfdataset.storage.store import Store
+from rfdataset.storage.store import Location, open_store
 
-_UNITS = {
+SPLIT_UNITS = {
     "subject": "whole subjects",
     "scene": "whole scenes",
     "take": "whole takes (a person may be in several splits)",
@@ -21,8 +19,8 @@ _UNITS = {
 }
 
 
-def summarize(path: str | os.PathLike[str]) -> dict[str, Any]:
-    data = Dataset(store := Store(Path(path)), None, None)
+def summarize(path: Location) -> dict[str, Any]:
+    data = Dataset(store := open_store(path), None, None)
     attrs, takes = data.attrs, data.takes
     splits = {}
     for name in attrs["split_names"]:
@@ -96,4 +94,4 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         yield f"Takes that could not be used: {', '.join(summary['left_out'])}"
     if summary["leak"]:
         yield f"The test split is LEAKY: {summary['leak']}."
-    yield f"Split by {_UNITS[summary['split_unit']]}:"
+    yield f"Split by {SPLIT_UNITS[summary['split_unit']]}:"

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -14,12 +12,14 @@ from rfcore.progress import track
 from rfcore.workers import thread_pool
 from rfdataset.products.product import moments, widened
 from rfdataset.reading.dataset import Dataset
-from rfdataset.storage.chunks import DamageError
+from rfdataset.storage.chunks import REMEDY, DamageError
 from rfdataset.storage.layout import CUBE_FRAMES, GUARD, MAIN_SPLITS, radar_path
-from rfdataset.storage.store import Store, content_fingerprint
+from rfdataset.storage.store import Location, open_store
+from rfdataset.storage.writer import content_fingerprint
 from rfsync import SAMPLE_PERIOD_NS
 
 _READ_BYTES = 4 << 20
+_REPAIR = "run `rfdataset build --repair`"
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,15 @@ class Verification:
         return not any(self.problems.values())
 
 
-def verify(path: str | os.PathLike[str]) -> Verification:
-    store = Store(Path(path))
+def verify(path: Location) -> Verification:
+    store = open_store(path)
     samples, damage, checksums = store.shape("split")[0], [], {}
     for name in store.paths:
         try:
             if not store.has_rows(name):
                 checksums[name] = store.checksum(name)
         except DamageError as error:
-            damage.append(f"{error.file} {error.args[1]}.")
+            damage.append(f"{error.file} {error.args[1]}. {REMEDY}")
     if damage:
         return Verification(samples, {"checksums": damage})
     data = Dataset(store, None, None)
@@ -62,20 +62,20 @@ def verify(path: str | os.PathLike[str]) -> Verification:
 def _check_shard(data: Dataset, path: str, first: int) -> str | None:
     count, form = data.store.shape(path)[0], data.store.form(path)
     rows = np.arange(first, min(count, first + form.shard_rows))
-    file = form.file(data.path, path, first // form.shard_rows)
+    file = f"{data.path}/{form.name(path, first // form.shard_rows)}"
     try:
         for part in np.array_split(
             rows, min(len(rows), 1 + len(rows) * form.row_bytes // _READ_BYTES)
         ):
             values = data.store.read(path, part, check=True)
     except DamageError as error:
-        return f"{file} {error.args[1]}. Delete it and build again."
+        return f"{file} {error.args[1]}. {REMEDY}"
     # A sound file in the wrong place passes its own checksums.
     means = (
         GUARD * path.startswith(GUARD) + data.attrs["row_arrays"][path.removeprefix(GUARD)]["mean"]
     )
     if not np.isclose(moments(widened(values[-1]))[0], data.array(means)[rows[-1]], 1e-4, 1e-3):
-        return f"{file} holds other rows than it should. Delete it and build again."
+        return f"{file} holds other rows than it should. Restore it, or delete it and {_REPAIR}."
     return None
 
 

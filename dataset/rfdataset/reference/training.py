@@ -41,7 +41,7 @@ def train_reference(
     machine = choose_machine(settings.device)
     settings = replace(settings, model=settings.model or default_model(rfdataset.open(dataset)))
     model = model_class(str(settings.model))
-    task = task_of(model).plan(Path(dataset), model, settings, machine)
+    task = task_of(model).plan(dataset, model, settings, machine)
     config = task.config
     if (batch := config.schedule.batch) % (2 * machine.processes):  # batch norm needs 2 samples
         raise InputError(

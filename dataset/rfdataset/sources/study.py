@@ -18,6 +18,7 @@ from rfcapture.subjects import SUBJECTS_FILE, identify
 from rfcore.errors import InputError, RigError
 from rfdataset.products.contents import OF_POINTS, OF_RAW_FRAMES, Contents, ProductName
 from rfdataset.sources.radars import take_radar
+from rfdataset.sources.readonly import writable_twin
 from rfdataset.sources.takes import carried_over, take_samples
 from rfdataset.splits.plan import SplitRules
 from rfdataset.storage.chunks import RowFormat
@@ -27,7 +28,7 @@ from rfdataset.writing.assembly import Assembly, assembling
 from rfdataset.writing.outcome import BuildReport
 from rfdataset.writing.samples import TakeSamples
 from rfdataset.writing.workers import Workers
-from rfsync import SAMPLE_PERIOD_NS
+from rfsync import SAMPLE_PERIOD_NS, time_grid
 
 SPLITS_FILE = "splits.toml"
 
@@ -38,6 +39,7 @@ def build(
     *,
     products: Sequence[ProductName] | None = None,
     resplit: bool = False,
+    repair: bool = False,
     depth_m: tuple[float, float] | None = None,
     across_m: tuple[float, float] | None = None,
     cell_m: float | None = None,
@@ -50,14 +52,18 @@ def build(
 
     What is not given of the split, the products and the grid stays as it was. `announce` hears the
     size before the long work starts. Takes that fail are in the report's `failed`; the others are
-    published.
+    published. `repair` checks every stored row, and gives up those that are damaged or missing and
+    cannot be made again.
     """
     if not isinstance(study, rfcapture.Study):
         study = rfcapture.Study.find(None if study is None else Path(study))
     rules = split if isinstance(split, SplitRules) else SplitRules(split)
     given: dict[str, Any] = {"depth_m": depth_m, "across_m": across_m, "cell_m": cell_m}
     given = {name: value for name, value in given.items() if value is not None}
-    output, catalog = Path(output or study.dataset_path), study.catalog()
+    output = Path(output or study.dataset_path)
+    if not os.access(study.root, os.W_OK):
+        study = writable_twin(study, output, announce)
+    catalog = study.catalog()
     takes = [take for take in catalog.takes if not take.is_board]
     if not takes and not output.exists():
         step = "Run `rfcapture record --scene NAME` first."
@@ -65,6 +71,7 @@ def build(
     if not any(take.is_board for take in catalog.takes):
         _refuse_video_without_board(study, takes)
     with assembling(output, "a study", Workers(workers, scheduler), announce) as assembly:
+        assembly.repair = repair
         plan = assembly.stored_plan(study.root / SPLITS_FILE, resplit)
         rules.over(plan.rules)  # a typo should not wait for the poses
         grid = replace(assembly.previous.grid or Grid(), **given)
@@ -89,7 +96,7 @@ def build(
         people = _identify(study, {take.id: take.record.subject for take in samples})
         samples = [take.described(subject_names=people[take.id] or None) for take in samples]
         samples.sort(key=lambda take: ((take.record.recorded or {})["recorded_ns"], take.id))
-        assembly.run(_without_copies(assembly.report, samples), contents, plan, rules)
+        assembly.run(_without_copies(assembly, samples), contents, plan, rules)
     return assembly.report
 
 
@@ -148,6 +155,7 @@ def _state_size(
 
 def _estimated_bytes(take: rfcapture.Take, contents: Contents) -> float:
     size = 0.0
+    time_grid(take.start_ns, take.end_ns)  # refuses a take of years before anything is labelled
     for name, stream in take.radars.items():
         radar = take_radar(take, name, None, np.ones(len(stream), bool))
         frames = int(radar.frames.valid.sum())
@@ -247,6 +255,7 @@ def _carried(
         )
     corrections = read_corrections(study.root / TABLE_FILE, study.last_numbers()) if gone else {}
     carried = []
+    assembly.only_here |= set(gone)
     for take in gone:
         try:
             correction = corrections.get(take, Correction())
@@ -264,10 +273,12 @@ def _carried(
     return carried
 
 
-def _without_copies(report: BuildReport, takes: Sequence[TakeSamples]) -> list[TakeSamples]:
+def _without_copies(assembly: Assembly, takes: Sequence[TakeSamples]) -> list[TakeSamples]:
     """A take copied under a second name would put the same frames in two splits."""
     first: dict[str, TakeSamples] = {}
     for take in takes:
         if (original := first.setdefault(take.record.raw or take.id, take)) is not take:
-            report.failed[take.id] = f"it is a copy of {original.id}. Exclude one in takes.csv."
+            cause = f"it is a copy of {original.id}. Exclude one in takes.csv."
+            assembly.report.failed[take.id] = cause
+            assembly.only_here.discard(take.id)
     return list(first.values())

@@ -20,7 +20,7 @@ import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from rfcore.arrays import Ints
+from rfcore.arrays import Bools, Ints
 from rfcore.errors import InputError
 from rfcore.files import replacing
 
@@ -29,22 +29,27 @@ Array = NDArray[Any]
 SHARD_BYTES = 32 << 20
 MAX_SHARD_ROWS = 4096
 CRC_BYTES = 4
+REMEDY = "Restore the file, run `rfdataset build --repair`, or import the dataset again."
 CHECKED = [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}]
 
 
 class DamageError(InputError):
     """A file of a dataset is missing, cut short or fails its checksum."""
 
-    def __init__(self, file: Path, fault: str) -> None:
+    def __init__(self, file: Path | str, fault: str) -> None:
         super().__init__(file, fault)
         self.file = file
 
     def __str__(self) -> str:
-        return f"{self.file} {self.args[1]}. The dataset is damaged: build or import it again."
+        return f"{self.file} {self.args[1]}. The dataset is damaged. {REMEDY}"
 
 
 def crc(content: bytes | Array) -> bytes:
     return struct.pack("<I", google_crc32c.value(content))
+
+
+def is_sound(chunk: bytes | Array) -> bool:
+    return len(chunk) > CRC_BYTES and crc(chunk[:-CRC_BYTES]) == bytes(chunk[-CRC_BYTES:])
 
 
 def _as_bytes(array: Array) -> Array:
@@ -89,9 +94,13 @@ class RowFormat:
     def file(self, root: Path, path: str, shard: int) -> Path:
         return chunk_file(root, path, shard, 1 + len(self.shape))
 
-    def runs(self, rows: Ints) -> list[list[int]]:
-        """Start and stop in `rows`, shard, and first row in it, of each stretch read at once."""
-        shards, places = np.divmod(rows, self.shard_rows)
+    def name(self, path: str, shard: int) -> str:
+        """Of a shard's file, inside its dataset."""
+        return self.file(Path(), path, shard).as_posix()
+
+    def runs(self, rows: Ints, file_rows: int | None = None) -> list[list[int]]:
+        """Start and stop in `rows`, file, and first row in it, of each stretch read at once."""
+        shards, places = np.divmod(rows, file_rows or self.shard_rows)
         starts = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | (places == 0))
         stops = np.append(starts, len(rows))[1:]
         return np.stack([starts, stops, shards[starts], places[starts]], axis=1).tolist()
@@ -115,9 +124,30 @@ class RowFormat:
             return
         stored = np.empty((len(out), self.row_bytes), np.uint8)
         _read_into(file, first * self.row_bytes, stored)
-        if check and any(crc(row[:-CRC_BYTES]) != row[-CRC_BYTES:].tobytes() for row in stored):
+        if check and not all(map(is_sound, stored)):
             raise DamageError(Path(file), "fails its checksum")
         out.reshape(len(out), -1).view(np.uint8)[:] = stored[:, :-CRC_BYTES]
+
+
+@dataclass(frozen=True)
+class ShardCheck:
+    """What is left of a shard that should hold `rows` rows."""
+
+    sound: Bools  # [row]
+    whole: bool  # its index too
+    cut: bool  # the file is missing or short, so a copy may still have the rest
+
+    @classmethod
+    def of(cls, file: Path, form: RowFormat, rows: int) -> ShardCheck:
+        sound = np.zeros(rows, bool)
+        if not file.exists():
+            return cls(sound, False, True)
+        with file.open("rb") as stream:
+            for place in range(rows):
+                row = stream.read(form.row_bytes)
+                sound[place] = len(row) == form.row_bytes and is_sound(row)
+            whole = bool(sound.all()) and stream.read() == form.index(rows)
+        return cls(sound, whole, file.stat().st_size < rows * form.row_bytes)
 
 
 def _read_into(file: str | Path, offset: int, out: Array) -> None:

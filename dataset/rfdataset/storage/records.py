@@ -11,6 +11,7 @@ from rfcalib.radars.placement import RadarPlacement
 from rfcapture.manifest import Activity
 from rfcapture.subjects import names_in
 from rfcore.arrays import Floats
+from rfcore.files import fingerprint
 from rfcore.rigid import Rigid
 from rfcore.text import name_key
 
@@ -111,6 +112,21 @@ class TakeRecord(Record):
     def subjects(self) -> list[str]:
         """Its people, spelt alike: `S07` is `s07`, and `s07+s08` are two."""
         return list(dict.fromkeys(map(name_key, self.subject_names or names_in(self.subject))))
+
+    @property
+    def is_model_labelled(self) -> bool:
+        return bool(self.calibration) and not (self.labels or "").startswith("imported")
+
+    @property
+    def mark(self) -> str:
+        """Stands for its recording in runs and releases, and gives away no name or date."""
+        recorded = self.recorded or {}
+        return recorded.get("mark") or fingerprint(self.recording, recorded.get("recorded_ns"))
+
+    @property
+    def zero_ns(self) -> int:
+        """The start of the untrimmed take, from which runs and takes.csv count."""
+        return int((self.recorded or {}).get("start_ns") or 0)
 
     def frame_rows(self, radar: str) -> dict[str, Rows]:
         return {path: r for path, r in self.rows.items() if r.radar == radar and r.by_frame}

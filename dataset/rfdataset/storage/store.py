@@ -1,22 +1,20 @@
-"""A dataset's Zarr v3 folder, written and read without a Zarr library."""
+"""Reading a dataset's Zarr v3 folder without a Zarr library."""
 
 from __future__ import annotations
 
 import io
-import json
 import math
 import os
-import struct
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rfcore.arrays import Ints
 from rfcore.errors import InputError
-from rfcore.files import check_version, fingerprint, plain, replacing, write_text
+from rfcore.files import check_version
 from rfcore.text import read_json
 from rfdataset.storage.chunks import (
     CHECKED,
@@ -26,97 +24,39 @@ from rfdataset.storage.chunks import (
     RowFormat,
     chunk_file,
     crc,
+    is_sound,
 )
-from rfdataset.storage.layout import FORMAT_VERSION, GUARD, guarded
+from rfdataset.storage.layout import FORMAT_VERSION, GUARD
 from rfdataset.storage.migration import upgraded
 
 if TYPE_CHECKING:
     from rfdataset.storage.records import StoredTake
 
-_TEXT = [{"name": "vlen-utf8", "configuration": {}}, {"name": "crc32c"}]
-_FILL_VALUES = {"string": "", "float": "NaN", "complex": ["NaN", "NaN"], "bool": False}
+
+Location = str | os.PathLike[str]
+"""A dataset's folder, or its https:// or s3:// address."""
 
 
-def content_fingerprint(attributes: Mapping[str, Any], checksums: Mapping[str, str]) -> str:
-    """Of a whole dataset: its attributes name what the row arrays were computed from."""
-    return fingerprint({k: v for k, v in attributes.items() if k != "fingerprint"}, checksums)
+def open_store(location: Location) -> Store:
+    if "://" not in str(location):
+        return Store(Path(location))
+    from rfdataset.storage.remote import RemoteStore
 
-
-class StoreWriter:
-    """Writes arrays into an empty folder. Nothing opens it before `finish`."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.checksums: dict[str, str] = {}
-        self._nodes: dict[str, dict[str, Any]] = {}
-
-    def add(self, path: str, values: Array, axes: tuple[str, ...]) -> None:
-        """Write a small array."""
-        if text := values.dtype.kind == "U":
-            words = [word.encode() for word in values.tolist()]
-            parts = (struct.pack("<I", len(word)) + word for word in words)
-            content = struct.pack("<I", len(words)) + b"".join(parts)
-        else:
-            content = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
-        chunk = tuple(max(1, length) for length in values.shape)
-        dtype = "string" if text else values.dtype.name
-        self._describe(path, axes, values.shape, chunk, dtype, _TEXT if text else CHECKED)
-        self.checksums[path] = crc(content).hex()
-        if values.size:
-            with replacing(chunk_file(self.root, path, 0, values.ndim)) as partial:
-                partial.write_bytes(content + crc(content))
-
-    def add_rows(self, path: str, count: int, form: RowFormat, axes: tuple[str, ...]) -> None:
-        """Declare a row array. The caller puts its shards at `form.file(root, path, shard)`."""
-        chunk = (form.shard_rows, *form.shape)
-        self._describe(path, axes, (count, *form.shape), chunk, form.dtype, form.codecs)
-
-    def finish(self, attributes: Mapping[str, Any]) -> None:
-        listing = dict(sorted(self._nodes.items()))
-        consolidated = {"kind": "inline", "must_understand": False, "metadata": listing}
-        attributes = {**attributes, "fingerprint": content_fingerprint(attributes, self.checksums)}
-        self._write("", attributes=attributes, consolidated_metadata=consolidated)
-
-    def _describe(
-        self,
-        path: str,
-        axes: tuple[str, ...],
-        shape: tuple[int, ...],
-        chunk: tuple[int, ...],
-        dtype: str,
-        codecs: Any,
-    ) -> None:
-        for group in map(str, PurePosixPath(path).parents[:-1]):
-            if group not in self._nodes:
-                self._nodes[group] = self._write(group)
-        self._nodes[path] = self._write(
-            path,
-            node_type="array",
-            shape=shape,
-            data_type=dtype,
-            chunk_grid={"name": "regular", "configuration": {"chunk_shape": chunk}},
-            chunk_key_encoding={"name": "default", "configuration": {"separator": "."}},
-            fill_value=_FILL_VALUES.get(dtype.rstrip("0123456789"), 0),
-            codecs=codecs,
-            dimension_names=guarded(path, axes),
-        )
-
-    def _write(self, path: str, **fields: Any) -> dict[str, Any]:
-        node = {"zarr_format": 3, "node_type": "group", "attributes": {}} | fields
-        text = json.dumps(node, default=plain, sort_keys=True, allow_nan=False)
-        write_text(self.root / path / "zarr.json", text)
-        return node
+    return RemoteStore(str(location))
 
 
 class Store:
     """A dataset's folder. It holds no open file, so it can be forked and pickled."""
 
     def __init__(self, root: Path) -> None:
-        self.root = root.absolute()
+        self.root: Path | str = root.absolute()
         if not (root / "zarr.json").is_file():
             raise InputError(f"There is no dataset at {root}. Run `rfdataset build` first.")
         self._stamp = self._current_stamp()
-        metadata = read_json(root / "zarr.json")
+        self._describe(read_json(root / "zarr.json"))
+
+    def _describe(self, metadata: Mapping[str, Any]) -> None:
+        root = self.root
         self.stored_attrs: dict[str, Any] = metadata.get("attributes") or {}
         check_version(root, self.stored_attrs.get("format_version"), FORMAT_VERSION)
         self.attrs = upgraded(self.stored_attrs)
@@ -177,16 +117,18 @@ class Store:
         return math.prod(self.shape(path)) * (8 if dtype == "string" else np.dtype(dtype).itemsize)
 
     def _chunk(self, path: str) -> Array:
-        file = chunk_file(self.root, path, 0, len(self.shape(path)))
+        name = chunk_file(Path(), path, 0, len(self.shape(path))).as_posix()
+        if not is_sound(content := np.frombuffer(self._file(name), np.uint8)):
+            raise DamageError(f"{self.root}/{name}", "fails its checksum")
+        return content
+
+    def _file(self, name: str) -> bytes:
         try:
-            content = np.frombuffer(file.read_bytes(), np.uint8)
+            return Path(self.root, name).read_bytes()
         except FileNotFoundError as error:
-            raise DamageError(file, "is missing") from error
+            raise DamageError(Path(self.root, name), "is missing") from error
         finally:
             self._check_not_replaced()
-        if crc(content[:-CRC_BYTES]) != content[-CRC_BYTES:].tobytes() or len(content) <= 4:
-            raise DamageError(file, "fails its checksum")
-        return content
 
     def read(self, path: str, rows: Ints, check: bool = False) -> Array:
         """These rows of a row array; `check` tests their checksums too."""
@@ -220,13 +162,18 @@ class Store:
             self._shards[path, number] = self._find_shard(path, number)
         return self._shards[path, number]
 
-    def _find_shard(self, path: str, number: int) -> str | None:
-        node, count, form = self._nodes[path], self.shape(path)[0], self.form(path)
+    def is_ours(self, path: str) -> bool:
+        """Whether a row array is still stored as rfrig stores it."""
+        node, form = self._nodes[path], self.form(path)
         shard_rows = node["chunk_grid"]["configuration"]["chunk_shape"][0]
-        if node["codecs"] != form.codecs or shard_rows != form.shard_rows:
+        return bool(node["codecs"] == form.codecs and shard_rows == form.shard_rows)
+
+    def _find_shard(self, path: str, number: int) -> str | None:
+        if not self.is_ours(path):
             return None
-        file = form.file(self.root, path, number)
-        rows = min(shard_rows, count - number * shard_rows)
+        form = self.form(path)
+        file = form.file(Path(self.root), path, number)
+        rows = min(form.shard_rows, self.shape(path)[0] - number * form.shard_rows)
         try:
             with file.open("rb") as stream:
                 stream.seek(rows * form.row_bytes)
@@ -241,8 +188,8 @@ class Store:
 
         return zarr.open_array(self.root, path=path, mode="r")
 
-    def _current_stamp(self) -> tuple[int, int]:
-        status = (self.root / "zarr.json").stat()
+    def _current_stamp(self) -> object:
+        status = os.stat(f"{self.root}/zarr.json")  # noqa: PTH116 - every read pays for it
         return status.st_ino, status.st_mtime_ns
 
     def require(self, fingerprint: str) -> None:
@@ -253,6 +200,6 @@ class Store:
         """Labels of one build must never meet heatmaps of the next."""
         if self._current_stamp() == self._stamp:
             return
-        now = Store(self.root)
+        now = open_store(self.root)
         now.require(self.attrs["fingerprint"])
         self._stamp = now._stamp

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,9 @@ from rfdataset.splits.plan import SplitPlan, SplitRules
 from rfdataset.storage.chunks import DamageError
 from rfdataset.storage.layout import GUARD, NO_SPLIT
 from rfdataset.storage.staging import Staging, link, staging_for
-from rfdataset.storage.store import StoreWriter
+from rfdataset.storage.writer import StoreWriter
 from rfdataset.writing import tables
+from rfdataset.writing.losses import refuse_cut_files, refuse_losing_takes, without_lost_rows
 from rfdataset.writing.measuring import MeasureJob, keep_measures, measure, measures_fingerprint
 from rfdataset.writing.outcome import BuildReport, changes, of_one_kind, unchecked
 from rfdataset.writing.previous import Previous
@@ -56,6 +58,10 @@ class Assembly:
         self.report = BuildReport(staging.target)
         self._announce, self._announced = announce, False
         self._splits_file: Path | None = None
+        self.repair = False  # check every stored row, and give up those of missing files too
+        self.only_here: set[str] = set()  # takes of which the previous dataset is the only copy
+        if restored := self.previous.restored:
+            self.report.notes.append(f"Restored from the spare copy: {', '.join(restored)}.")
         self.split_leak: str | None = None  # what a source knows to be wrong with its own split
 
     def stored_plan(self, splits_file: Path, resplit: bool) -> SplitPlan:
@@ -81,22 +87,35 @@ class Assembly:
         rules: SplitRules,
     ) -> None:
         """Publish the takes. One whose files fail is left out, and named in the report."""
-        pool = ShardPool(self.staging.shards, self.previous.shards())
-        takes = of_one_kind(takes, self.report)
+        self.run_split_by(partial(self._split, plan=plan, rules=rules), takes, contents)
+
+    def run_split_by(
+        self,
+        split: Callable[[Sequence[TakeSamples]], Splits],
+        takes: Sequence[TakeSamples],
+        contents: Contents,
+    ) -> None:
+        pool = ShardPool(self.staging.shards, self.previous.shards(), self.repair)
         while True:
+            if not self.repair:
+                refuse_cut_files(takes, pool)
+            takes = [without_lost_rows(take, pool, self.report) for take in takes]
+            self.only_here -= {take.id for take in takes if not len(take.time_ns)}
+            takes = of_one_kind(takes, self.report)
+            refuse_losing_takes(takes, self.only_here, self.previous.records, self.report)
             if not takes:
                 raise InputError("\n".join(["No take gives any sample.", *self.report.failures]))
-            splits = self._split(takes, plan, rules)
+            splits = split(takes)
             arrays = _row_arrays(takes, splits)
             faults = self._write_shards(pool, arrays, takes) or self._measure(pool, takes, contents)
             if not faults:
                 break
-            for fault in faults:
-                if isinstance(fault, DamageError):
-                    pool.forget(fault.file)
-                else:
-                    self.report.failed[fault.args[0]] = fault.args[1]
-                    takes = [take for take in takes if take.id != fault.args[0]]
+            for file in {Path(fault.file) for fault in faults if isinstance(fault, DamageError)}:
+                pool.salvage(file)
+            failed = dict(fault.args for fault in faults if isinstance(fault, TakeError))
+            self.report.failed |= failed
+            self.only_here |= failed.keys() & self.previous.records.keys()
+            takes = [take for take in takes if take.id not in failed]
             pool.refresh()
         writer = _linked(self.staging.next, pool, arrays)
         self._publish(writer, takes, splits, contents)

@@ -20,6 +20,7 @@ class BuildReport:
     failed: dict[str, str] = field(default_factory=dict)  # the cause, by take
     computed_rows: Counter[str] = field(default_factory=Counter)  # of all products, by take
     notes: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)  # damaged rows that cannot be made again
 
     @property
     def failures(self) -> list[str]:

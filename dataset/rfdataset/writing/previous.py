@@ -11,11 +11,13 @@ import numpy as np
 from rfcore.arrays import Ints
 from rfcore.errors import InputError
 from rfcore.skeleton import Skeleton
-from rfdataset.storage.chunks import DamageError
+from rfdataset.storage.chunks import DamageError, RowFormat
 from rfdataset.storage.layout import GUARD, Grid, radar_path
 from rfdataset.storage.records import StoredTake
+from rfdataset.storage.spare import restore_from_spare
 from rfdataset.storage.store import Store
 from rfdataset.writing.samples import UNKNOWN_LABELS, TakeSamples, row_keys
+from rfdataset.writing.shards import OldShard
 
 _ASSEMBLED = ("take", "split", "activity", "frame_index", "row_take")
 
@@ -31,6 +33,7 @@ class Previous:
         self.products: list[str] = []
         self.skeleton: Skeleton | None = None
         self._store: Store | None = None
+        self._path, self.restored = path, restore_from_spare(path)
         if not path.exists() or (path.is_dir() and not any(path.iterdir())):
             return
         remedy = "Move it away, or choose another place with --output."
@@ -42,7 +45,8 @@ class Previous:
             self._arrays = {n: store.load(n) for n in small if store.axes(n)[0] in _ROW_AXES}
         except DamageError as error:
             raise InputError(
-                f"{error.file} {error.args[1]}, so {path} cannot be updated. {remedy}"
+                f"{error.file} {error.args[1]}, so {path} cannot be updated. Restore that file. "
+                "If all raw takes are at hand, you may also delete the dataset and build it anew."
             ) from error
         if store.attrs["origin"] != origin:
             raise InputError(
@@ -74,20 +78,20 @@ class Previous:
         shared = {name: self._store.attrs[name] for name in ("profiles", "calibrations")}
         return TakeSamples(record.as_given, samples, frames, shared=shared)
 
-    def shards(self) -> list[tuple[Path, Ints]]:
-        """Each sound shard, and the keys of its rows."""
+    def shards(self) -> dict[Path, OldShard]:
         if self._store is None:
-            return []
-        found: list[tuple[Path, Ints]] = []
+            return {}
+        found, written_ns = {}, (self._path / "zarr.json").stat().st_mtime_ns
         for path, takes, numbers in self._row_arrays(self._store):
             inputs = [record.rows.get(path.removeprefix(GUARD)) for record in self.records.values()]
             first = [row_keys(rows.inputs, np.zeros(1, int))[0] if rows else 0 for rows in inputs]
             keys = np.array(first, np.int64)[takes] + numbers
-            step = self._store.form(path).shard_rows
-            for shard, start in enumerate(range(0, len(keys), step)):
-                with suppress(DamageError):
-                    if file := self._store.shard(path, shard):
-                        found.append((Path(file), keys[start : start + step]))
+            form = self._store.form(path)
+            for shard, start in enumerate(range(0, len(keys), form.shard_rows)):
+                file, own = form.file(self._path, path, shard), keys[start:][: form.shard_rows]
+                if self._store.is_ours(path):
+                    suspect = self.restored or _has_changed(file, form, len(own), written_ns)
+                    found[file] = OldShard(own, form, bool(suspect))
         return found
 
     def _row_arrays(self, store: Store) -> Iterator[tuple[str, Ints, Ints]]:
@@ -106,3 +110,10 @@ class Previous:
 
     def _span(self, path: str, row: int) -> slice:
         return slice(*np.searchsorted(self._arrays[path], np.array([row, row + 1], np.int32)))
+
+
+def _has_changed(file: Path, form: RowFormat, rows: int, since_ns: int) -> bool:
+    with suppress(FileNotFoundError):
+        status = file.stat()
+        return status.st_mtime_ns >= since_ns or status.st_size != form.file_bytes(rows)
+    return True

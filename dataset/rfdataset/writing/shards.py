@@ -8,19 +8,21 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from rfcore.arrays import Ints
+from rfcore.arrays import Bools, Ints
 from rfcore.errors import RigError
 from rfcore.files import replacing
-from rfdataset.storage.chunks import Array, DamageError, RowFormat
+from rfcore.workers import in_threads
+from rfdataset.storage.chunks import Array, DamageError, RowFormat, ShardCheck
 from rfdataset.writing.samples import RowSource, TakeSamples
 
 _READ_BYTES = 4 << 20
+_NO_ROW = -1
 
 
 @dataclass(frozen=True)
@@ -91,13 +93,39 @@ def write_shard(job: ShardJob) -> TakeError | DamageError | None:
     return None
 
 
+@dataclass(frozen=True)
+class OldShard:
+    keys: Ints
+    form: RowFormat
+    suspect: bool  # it has changed since it was written
+
+
 class ShardPool:
     """The shards at hand: those of the previous dataset, and those finished since."""
 
-    def __init__(self, folder: Path, previous: Sequence[tuple[Path, Ints]]) -> None:
-        self._folder = folder
-        self._keys = dict(previous)
+    def __init__(self, folder: Path, previous: Mapping[Path, OldShard], check_all: bool) -> None:
+        self._folder, self._unchecked = folder, dict(previous)
+        self._keys = {file: shard.keys for file, shard in previous.items()}
+        self.cut: dict[Path, Ints] = {}  # the keys of the rows that short or missing files lack
+        suspects = [file for file, shard in previous.items() if check_all or shard.suspect]
+        in_threads(self.salvage, suspects)
         self.refresh()
+
+    def salvage(self, file: Path) -> None:
+        """Use only the sound rows of a shard from now on."""
+        if (shard := self._unchecked.pop(file, None)) is None:
+            if file.parent != self._folder:
+                raise DamageError(file, "reads differently each time, so its disk may be failing")
+            self._forget(file)
+            return
+        check = ShardCheck.of(file, shard.form, len(shard.keys))
+        if not check.whole:  # the added key keeps it from being linked as it is
+            self._keys[file] = np.append(np.where(check.sound, shard.keys, _NO_ROW), _NO_ROW)
+        if check.cut:
+            self.cut[file] = shard.keys[~check.sound]
+
+    def has(self, keys: Ints) -> Bools:
+        return self._sorted[np.searchsorted(self._sorted, keys, side="right") - 1] == keys
 
     def refresh(self) -> None:
         for file in sorted(self._folder.glob("[!.]*.shard")):
@@ -106,23 +134,22 @@ class ShardPool:
         self._files = list(self._keys)
         self._by_name = {_name(keys): file for file, keys in self._keys.items()}
         lengths = [len(keys) for keys in self._keys.values()]
-        keys = np.concatenate([[-1], *self._keys.values()])
+        keys = np.concatenate([[_NO_ROW], *self._keys.values()])
         order = np.argsort(keys, kind="stable")
         self._sorted = keys[order]
         self._file = np.repeat(np.arange(-1, len(lengths)), [1, *lengths])[order]
         self._place = np.concatenate([[0], *map(np.arange, lengths)])[order]
 
-    def forget(self, file: Path) -> None:
+    def _forget(self, file: Path) -> None:
         self._keys.pop(file, None)
-        if file.parent == self._folder:
-            file.unlink(missing_ok=True)
+        file.unlink(missing_ok=True)
 
     def keep_only(self, keys: Ints) -> None:
         """Free the space of unfinished builds' shards that hold none of these rows."""
         useful = {self._files[index] for index in set(self._file[np.isin(self._sorted, keys)])}
         for file in self._files:
             if file.parent == self._folder and file not in useful:
-                self.forget(file)
+                self._forget(file)
         self.refresh()
 
     def whole(self, keys: Ints) -> Path | None:

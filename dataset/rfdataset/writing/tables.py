@@ -26,7 +26,7 @@ from rfdataset.storage.records import Rows, StoredTake
 from rfdataset.writing.measuring import flags_of, measures_fingerprint
 from rfdataset.writing.samples import UNKNOWN_LABELS, TakeSamples
 from rfradar.dsp.scales import FLOOR_DB
-from rfsync import SAMPLE_PERIOD_NS
+from rfsync import SAMPLE_PERIOD_NS, nearest
 
 _MEANINGS = {
     "frame": "On the floor below the first radar: x along its array, y forward, z up",
@@ -64,8 +64,8 @@ def small_arrays(
         own_frames = dict(take.frames)
         for radar in radars:
             numbers = take.frames[radar_path(radar, "row_number")]
-            index = np.searchsorted(numbers, own[radar_path(radar, "frame_number")])
-            index = index + first_row[radar] if len(numbers) else np.full_like(index, -1)
+            index = nearest(numbers, own[radar_path(radar, "frame_number")], 0)
+            index = np.where(index < 0, -1, index + first_row[radar])
             own[radar_path(radar, "frame_index")] = index.astype(np.int64)
             own_frames[radar_path(radar, "row_take")] = np.full(len(numbers), row, np.int32)
             first_row[radar] += len(numbers)

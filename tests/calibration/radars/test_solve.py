@@ -163,6 +163,14 @@ def test_an_exercise_is_checked_beside_a_fan_and_keeps_its_clock(seen):
     assert (located.on_body > 0.8, abs(located.radar.time_offset_ns) < 5e6) == (True, True)
 
 
+def test_a_later_repeat_of_a_wave_does_not_overrule_an_exact_clock(tmp_path):
+    effects = "fan", "drift", "interference"
+    walk = simulate_walk(tmp_path, "wave", False, 7010, 10, effects=sorted(effects))
+    echoes = retimed(walk, walk.echoes(CHECK_FRAMES, expected=known(walk)), 0)
+    echoes = replace(echoes, clock_error_s=0.005)
+    assert abs(check_radar(echoes, walk.labels, known(walk)).radar.time_offset_ns) < 30e6
+
+
 @pytest.mark.parametrize("scale", [0.95, 1.05])
 def test_labels_of_a_mismeasured_board_are_caught(seen, scale):
     walk, echoes = seen("wander")

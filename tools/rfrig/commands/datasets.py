@@ -9,9 +9,8 @@ import click
 from rfcore.errors import RigError
 from rfrig.commands.common import echo_json, echo_table
 
-dataset_argument = click.argument(
-    "dataset", required=False, type=click.Path(file_okay=False, path_type=Path)
-)
+# As text, since a Path would spoil an https:// or s3:// address.
+dataset_argument = click.argument("dataset", required=False, type=click.Path(file_okay=False))
 
 _WRITING_OPTIONS = (
     click.option(
@@ -57,7 +56,7 @@ def writing_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def dataset_path(dataset: Path | None, study_dir: Path | None) -> Path:
+def dataset_path(dataset: str | None, study_dir: Path | None) -> Path | str:
     if dataset:
         return dataset
     from rfcapture import Study
@@ -84,6 +83,8 @@ def echo_report(report: Any, as_json: bool) -> None:
         echo_summary(summary)
         for note in report.notes:
             click.echo(f"Note: {note}")
+        for loss in report.lost:
+            click.echo(f"Lost: {loss}")
     if report.failed:
         heading = "The dataset is written, but these takes have faults. Mend or exclude them:"
         raise RigError("\n".join([heading, *report.failures]))

@@ -1,6 +1,5 @@
 """Gathering what is known about a take or a dataset into one page."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from rfcore.errors import InputError, RigError
 from rfcore.files import write_text
 from rfcore.joints import side_of
 from rfcore.progress import track
+from rfcore.scratch import scratch_folder
 from rfcore.skeleton import BODY, Skeleton
 from rfdataset import Dataset, Grid, SplitRules
 from rfdataset.products.contents import Contents
@@ -115,7 +115,7 @@ def report_take(
 def report_dataset(path: Path, output: Path | None = None, images: bool = False) -> dict[str, Any]:
     """Computes and changes nothing. A study that holds the dataset adds its takes' logs."""
     data, summary = rfdataset.open(path), rfdataset.summarize(path)
-    home, name = data.path.resolve().parent, data.path.resolve().name
+    home, name = Path(data.path).resolve().parent, Path(data.path).resolve().name
     study = Study(home) if (home / RIG_FILE).is_file() else None
     page = _Page(f"Dataset {name}", bool(summary["simulated_takes"]), study)
     records, takes = {record.id: record for record in data.takes}, {}
@@ -150,8 +150,8 @@ def _as_dataset(study: Study, take: Take) -> Iterator[Dataset]:
         samples = take_samples(study, take, contents)
     except InputError as error:
         raise InputError(f"{take.id}: {error}".replace(f"{take.id}: {take.id}", take.id)) from error
-    with tempfile.TemporaryDirectory(prefix=".report-", dir=study.root) as folder:
-        path, rules = Path(folder, "take.zarr"), SplitRules("100/0", "take", test_tags=())
+    with scratch_folder(study.root, "report") as folder:
+        path, rules = folder / "take.zarr", SplitRules("100/0", "take", test_tags=())
         with assembling(path, "a take", Workers(1)) as assembly:
             assembly.run([samples], contents, SplitPlan(), rules)
         yield rfdataset.open(path)
@@ -159,9 +159,7 @@ def _as_dataset(study: Study, take: Take) -> Iterator[Dataset]:
 
 def _labels(data: Dataset) -> str:
     sources = sorted({record.labels for record in data.takes if record.labels})
-    modelled = any(
-        r.calibration and not (r.labels or "").startswith("imported") for r in data.takes
-    )
+    modelled = any(record.is_model_labelled for record in data.takes)
     kind = "poses are model-labelled" if modelled else "poses"
     return f"{kind}: {', '.join(sources)}" if sources else "no poses"
 

@@ -47,15 +47,17 @@ def units(data: Dataset, by: str) -> np.ndarray:
 
 
 def marks(record: TakeRecord, by: str) -> set[str]:
-    """What makes a take known to a fold. Its files do too, since a subject can be renamed."""
-    return {unit_of(record, by), "" if by == "antenna" else record.raw or ""} - {""}
+    """What a fold remembers of a take. It holds no name."""
+    return {unit_of(record, by)} if by == "antenna" else {record.mark, record.raw or record.mark}
 
 
 def unseen(data: Dataset, by: str, seen: Sequence[str]) -> Bools:
     """[sample] whether a fold that has `seen` these marks may be scored on it."""
-    known = set(seen)
-    takes = np.array([not marks(record, by) & known for record in data.takes])
-    return takes[data.array("take")[data.rows]]
+    known, takes = set(seen), data.takes  # runs of 0.1.0 have the units themselves
+    met = [bool(known & {unit_of(record, by), *marks(record, by)}) for record in takes]
+    people = {n for r, own in zip(takes, met, strict=True) if own for n in r.subjects}
+    again = [by == "person" and bool(people & set(record.subjects)) for record in takes]
+    return ~np.logical_or(met, again)[data.array("take")[data.rows]]
 
 
 def make_folds(data: Dataset, by: str) -> list[Fold]:

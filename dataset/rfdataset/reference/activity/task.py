@@ -30,6 +30,7 @@ from rfdataset.reference.engine.reporting import counted, duration
 from rfdataset.reference.engine.runs import CHECKPOINT, load_finished
 from rfdataset.reference.engine.schedule import BATCH, BUDGET_BATCH, Schedule, default_budget_s
 from rfdataset.reference.settings import Settings
+from rfdataset.storage.store import Location
 
 
 @dataclass
@@ -45,7 +46,7 @@ class ActivityTask(Task):
 
     @classmethod
     def plan(
-        cls, dataset: Path, kind: type[Classifier], settings: Settings, machine: Machine
+        cls, dataset: Location, kind: type[Classifier], settings: Settings, machine: Machine
     ) -> ActivityTask:
         if machine.device.type == "cpu":  # where bfloat16 halves the speed of these networks
             machine = replace(machine, bfloat16=False)

@@ -15,7 +15,7 @@ import safetensors.torch
 from torch import Tensor
 
 from rfcore.errors import InputError, RigError
-from rfcore.files import check_version, fingerprint, replacing, write_json
+from rfcore.files import check_version, fingerprint, replacing, visible, write_json
 from rfcore.text import read_json
 from rfdataset.reference.engine.schedule import Schedule
 
@@ -73,7 +73,7 @@ def _refuse_other_content(run: Path, config: RunConfig) -> None:
                 f"{run} holds a run with other settings or another dataset. "
                 "Choose another --output, or delete that folder."
             )
-    elif any(run.glob("[!.]*")):
+    elif visible(run):
         raise InputError(f"{run} holds files and is no run. Choose a new or empty --output.")
 
 

@@ -63,31 +63,26 @@ class PoseSamples:
         return np.linspace(0, len(self) - 1, min(most, len(self))).round().astype(int)
 
     def spans(self) -> list[list[Any]]:
-        """The recording, first time and last time of each stretch."""
-        takes = self.data.takes
-        firsts = np.flatnonzero(np.diff(self.stretch, prepend=-1))
-        return [
-            [
-                takes[self.take[first]].recording,
-                int(self.time_ns[first]),
-                int(self.time_ns[last]),
-            ]
-            for first, last in zip(firsts, np.r_[firsts[1:], len(self)] - 1, strict=True)
-        ]
+        """The mark of each stretch's take, and its first and last time in that take."""
+        firsts, spans = np.flatnonzero(np.diff(self.stretch, prepend=-1)), []
+        for first, last in zip(firsts, np.r_[firsts[1:], len(self)] - 1, strict=True):
+            record = self.data.takes[self.take[first]]
+            spans.append([record.mark, *(self.time_ns[[first, last]] - record.zero_ns).tolist()])
+        return spans
 
     def near(self, spans: list[list[Any]]) -> Bools:
         """[sample] whether it lies in one of the `spans`, or within a split's guard of one."""
-        found = np.zeros(len(self), bool)
-        rows: dict[str, list[int]] = {}
-        takes = self.data.takes
+        found, takes = np.zeros(len(self), bool), self.data.takes
+        rows: dict[str, list[tuple[int, int]]] = {}
         for row, record in enumerate(takes):
-            rows.setdefault(record.recording, []).append(row)
-        for recording, first_ns, last_ns in spans:
-            for row in rows.get(recording, ()):
+            rows.setdefault(record.mark, []).append((row, record.zero_ns))
+            rows.setdefault(record.recording, []).append((row, 0))  # as runs of 0.1.0 have it
+        for mark, first_ns, last_ns in spans:
+            for row, zero_ns in rows.get(mark, ()):
                 # Pose models read no cubes, so the cubes' longer guard is not needed.
                 margin_ns = guard_ns(takes[row], with_cubes=False)
                 own = slice(*np.searchsorted(self.take, np.array([row, row + 1], self.take.dtype)))
-                time_ns = self.time_ns[own]
+                time_ns = self.time_ns[own] - zero_ns
                 found[own] |= (time_ns > first_ns - margin_ns) & (time_ns < last_ns + margin_ns)
         return found
 

@@ -31,6 +31,7 @@ from rfdataset.reference.pose.stored import TrainedModel, build_model, load_mode
 from rfdataset.reference.pose.waveforms import waveforms_of
 from rfdataset.reference.settings import Settings
 from rfdataset.storage.layout import TRAIN, VALIDATION
+from rfdataset.storage.store import Location
 
 PLACING_SAMPLES = 2000  # for the baseline
 VALIDATING_SAMPLES = 500  # neighbours are all but the same, so more would say little more
@@ -49,7 +50,7 @@ class PoseTask(Task):
 
     @classmethod
     def plan(
-        cls, dataset: Path, model: type[PoseModel], settings: Settings, machine: Machine
+        cls, dataset: Location, model: type[PoseModel], settings: Settings, machine: Machine
     ) -> PoseTask:
         whole = rfdataset.open(dataset, TRAIN)
         require_product(whole, str(settings.model), model.reads)

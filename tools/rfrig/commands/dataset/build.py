@@ -33,6 +33,11 @@ def _span(context: click.Context, option: click.Parameter, text: str | None) -> 
 )
 @click.option("--cell", type=float, metavar="METRES", help="Default: as before, or 0.05.")
 @click.option(
+    "--repair",
+    is_flag=True,
+    help="Check every stored row. Those that are damaged are made again, or else given up.",
+)
+@click.option(
     "--scheduler",
     metavar="ADDRESS",
     help="Work on this Dask cluster, which shares the study's disk.",
@@ -60,6 +65,7 @@ def command(**options: Any) -> None:
         depth_m=options["depth"],
         across_m=options["across"],
         cell_m=options["cell"],
+        repair=options["repair"],
         output=options["output"],
         scheduler=options["scheduler"],
         **writing_arguments(options),

@@ -20,10 +20,12 @@ device_option = click.option(
 )
 
 
-def dataset_and_runs(study_dir: Path | None, dataset: Path | None) -> tuple[Path, Path]:
-    """Runs lie beside the dataset, as they do in a study."""
+def dataset_and_runs(study_dir: Path | None, dataset: str | None) -> tuple[Path | str, Path]:
+    """Runs lie beside the dataset, as they do in a study. Those of a remote one lie here."""
     if dataset and not study_dir:
-        return dataset, dataset.absolute().parent / "runs"
+        return dataset, (
+            Path.cwd() if "://" in dataset else Path(dataset).absolute().parent
+        ) / "runs"
     from rfcapture import Study
 
     study = Study.find(study_dir)
@@ -61,7 +63,7 @@ def echo_scores(report: dict[str, Any]) -> None:
 @json_option
 def command(
     run: Path | None,
-    dataset: Path | None,
+    dataset: str | None,
     save: Path | None,
     device: str | None,
     study_dir: Path | None,
@@ -76,9 +78,9 @@ def command(
     """
     from rfcore.errors import import_extra
 
-    dataset, runs_dir = dataset_and_runs(study_dir, dataset)
+    location, runs_dir = dataset_and_runs(study_dir, dataset)
     import_extra("rfdataset.reference.evaluation", "train")
     from rfdataset.reference import evaluate, newest_run
 
-    report = evaluate(run or newest_run(runs_dir), dataset, device, save)
+    report = evaluate(run or newest_run(runs_dir), location, device, save)
     (echo_json if as_json else echo_scores)(report)

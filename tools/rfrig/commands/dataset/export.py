@@ -22,7 +22,7 @@ from rfrig.commands.datasets import dataset_argument, dataset_path
     help="Default: hdf5 if the output ends in .h5 or .hdf5.",
 )
 @study_option
-def command(dataset: Path | None, output: Path, layout: str | None, study_dir: Path | None) -> None:
+def command(dataset: str | None, output: Path, layout: str | None, study_dir: Path | None) -> None:
     """Write DATASET, by default the study's, as HDF5 or in HIBER's folder layout."""
     if not layout and output.suffix.lower() not in (".h5", ".hdf5"):
         raise click.UsageError("Name a .h5 file, or choose a layout with --format.")

@@ -10,7 +10,7 @@ from rfrig.commands.datasets import dataset_argument, dataset_path, echo_summary
 @dataset_argument
 @study_option
 @json_option
-def command(dataset: Path | None, study_dir: Path | None, as_json: bool) -> None:
+def command(dataset: str | None, study_dir: Path | None, as_json: bool) -> None:
     """Summarise DATASET, by default the study's, from its metadata alone."""
     import rfdataset
 

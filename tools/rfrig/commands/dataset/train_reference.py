@@ -55,7 +55,7 @@ from rfrig.commands.datasets import dataset_argument
 @json_option
 def command(
     output: Path | None,
-    dataset: Path | None,
+    dataset: str | None,
     study_dir: Path | None,
     as_json: bool,
     **settings: Any,
@@ -82,12 +82,12 @@ def command(
     """
     from rfcore.errors import import_extra
 
-    dataset, runs_dir = dataset_and_runs(study_dir, dataset)
+    location, runs_dir = dataset_and_runs(study_dir, dataset)
     import_extra("rfdataset.reference.training", "train")
     from rfdataset.reference import Settings, train_reference
 
     report = train_reference(
-        dataset,
+        location,
         Settings(**settings),
         runs_dir=runs_dir,
         output=output,

@@ -11,7 +11,7 @@ from rfrig.commands.datasets import dataset_argument, dataset_path
 @dataset_argument
 @study_option
 @json_option
-def command(dataset: Path | None, study_dir: Path | None, as_json: bool) -> None:
+def command(dataset: str | None, study_dir: Path | None, as_json: bool) -> None:
     """Check a dataset's checksums, its alignment, and that no raw frame feeds two splits.
 
     DATASET is by default the study's. Every byte is read; the raw takes are not needed.

@@ -1,0 +1,1 @@
+"""A study's dataset as a folder that may be given to anyone."""
