@@ -1,10 +1,9 @@
 """New studies: a commented rig.toml, radar configurations, takes.csv and the key."""
 
-import shutil
 from pathlib import Path
-from typing import NamedTuple
 
 import rfradar
+from rfcapture.chirp_files import SHARED_BAND_SLOPES, known_board, single_chip_config
 from rfcapture.corrections import TABLE_FILE, add_rows
 from rfcapture.keys import KEY_FILE, create_keys
 from rfcapture.rig import MAX_CAMERAS, RIG_FILE
@@ -12,7 +11,7 @@ from rfcapture.study import Study
 from rfcore.errors import InputError, suggestion
 from rfcore.files import write_text
 
-CAMERAS = {"cascade": 13, "single-chip": 3, "point-cloud": 3}
+CAMERAS = {"cascade": 13, "single-chip": 3, "point-cloud": 3, "two-chips": 3}
 PROFILES = {
     "full": "cascade",
     "light": "cascade-light",
@@ -49,28 +48,19 @@ dictionary = "4X4_50"
 """
 CASCADE_LINES = ['address = ""  # of the capture board; two boards need different ones']
 DCA1000_LINES = [
-    'board = "iwr6843isk"',
     'address = ""  # of the DCA1000',
     'host_address = ""  # of this machine, on the cable to the DCA1000',
-    'uart = ""  # the command port; `rfcapture check --device horizontal` lists them',
+    'uart = ""  # the command port; `rfcapture check --device {name}` lists them',
 ]
 UART_LINES = [
-    'board = "iwr6843isk"',
-    'uart = ""  # the command port; `rfcapture check --device radar` lists them',
+    'uart = ""  # the command port; `rfcapture check --device {name}` lists them',
     'data_uart = ""  # the data port: the higher-numbered one, or the "Standard" one',
 ]
 
 
-class SingleChip(NamedTuple):
-    name: str
-    driver: str
-    config: str
-    lines: list[str]
-
-
-SINGLE_CHIPS = {
-    "single-chip": SingleChip("horizontal", "dca1000", "iwr6843isk.cfg", DCA1000_LINES),
-    "point-cloud": SingleChip("radar", "uart", "iwr6843isk-points.cfg", UART_LINES),
+MOUNTINGS = {
+    "horizontal": ([0.0, -3.6, 1.05], [1, 0, 0]),
+    "vertical": ([0.25, -3.6, 1.05], [0, 0, 1]),
 }
 DEVICE_HINTS = {
     "picamera2": "the camera's port or sensor; empty if the host has one camera",
@@ -84,13 +74,19 @@ def create_study(
     simulated: bool = False,
     cameras: int | None = None,
     profile: str | None = None,
+    board: str | None = None,
 ) -> Study:
-    """Make `folder` a study. A simulated cascade gets the light profile, a real one the full."""
+    """Make `folder` a study. A simulated cascade gets the light profile, a real one the full.
+
+    `board` is that of the presets with one chip, by default iwr6843isk.
+    """
     folder = Path(folder).resolve()
     if preset not in CAMERAS:
         raise InputError(f"There is no preset '{preset}'. {suggestion(preset, CAMERAS)}")
     if profile and preset != "cascade":
         raise InputError(f"The {preset} preset has one chirp profile; edit its .cfg afterwards.")
+    if board and preset not in ("single-chip", "point-cloud"):
+        raise InputError(f"The {preset} preset has its own boards. Leave out --radar-board.")
     if profile and profile not in PROFILES:
         raise InputError(f"There is no profile '{profile}'. {suggestion(profile, PROFILES)}")
     cameras = CAMERAS[preset] if cameras is None else cameras
@@ -101,15 +97,15 @@ def create_study(
     names = [f"cam{number:02d}" for number in range(cameras)]
     if preset == "cascade":
         stem = PROFILES[profile or ("light" if simulated else "full")]
-        configs = [f"{stem}-77.toml", f"{stem}-79.toml"]
-        tables = _cascade_rig(names, configs, simulated)
+        files = [rfradar.PROFILES_DIR / f"{stem}-{ghz}.toml" for ghz in (77, 79)]
+        configs = {file.name: file.read_text() for file in files}
+        tables = _cascade_rig(names, list(configs), simulated)
     else:
-        configs = [SINGLE_CHIPS[preset].config]
-        tables = _single_chip_rig(names, SINGLE_CHIPS[preset], simulated)
+        configs, tables = _single_chip_rig(names, preset, board, simulated)
     folder.mkdir(parents=True, exist_ok=True)
-    for name in configs:
+    for name, text in configs.items():
         if not (folder / name).exists():
-            shutil.copyfile(rfradar.PROFILES_DIR / name, folder / name)
+            write_text(folder / name, text)
     if not (folder / TABLE_FILE).exists():
         add_rows(folder / TABLE_FILE, [], {})
     if not (folder / KEY_FILE).exists():
@@ -121,25 +117,29 @@ def create_study(
 
 
 def _cascade_rig(cameras: list[str], configs: list[str], simulated: bool) -> list[str]:
-    mountings = {
-        "horizontal": ([0.0, -3.6, 1.05], [1, 0, 0]),
-        "vertical": ([0.25, -3.6, 1.05], [0, 0, 1]),
-    }
     host = [] if simulated else ['host = ""']
-    tables = [_table(f"nodes.{name}", *host) for name in (*mountings, *cameras)]
-    for (name, mounting), config in zip(mountings.items(), configs, strict=True):
+    tables = [_table(f"nodes.{name}", *host) for name in (*MOUNTINGS, *cameras)]
+    for (name, mounting), config in zip(MOUNTINGS.items(), configs, strict=True):
         tables.append(_radar(name, name, "cascade", config, CASCADE_LINES, mounting, simulated))
     driver = "v4l2" if simulated else "picamera2"
     return tables + [_camera(name, name, driver, simulated) for name in cameras]
 
 
-def _single_chip_rig(cameras: list[str], chip: SingleChip, simulated: bool) -> list[str]:
-    mounting = [0.0, -3.6, 1.05], [1, 0, 0]
-    return [
-        _table("nodes.local"),
-        _radar(chip.name, "local", chip.driver, chip.config, chip.lines, mounting, simulated),
-        *(_camera(name, "local", "v4l2", simulated) for name in cameras),
-    ]
+def _single_chip_rig(
+    cameras: list[str], preset: str, board: str | None, simulated: bool
+) -> tuple[dict[str, str], list[str]]:
+    """The chirp files by name, and the tables of rig.toml."""
+    points, pair = preset == "point-cloud", preset == "two-chips"
+    board = "xwr1843boost" if pair else known_board(board or "iwr6843isk")
+    names = list(MOUNTINGS) if pair else ["radar" if points else "horizontal"]
+    driver, lines = ("uart", UART_LINES) if points else ("dca1000", DCA1000_LINES)
+    configs, tables = {}, [_table("nodes.local")]
+    for name, mounting, slope in zip(names, MOUNTINGS.values(), SHARED_BAND_SLOPES, strict=False):
+        file = f"{board}{'-points' * points}{f'-{name}' * pair}.cfg"
+        configs[file] = single_chip_config(board, points, slope if pair else None)
+        own = [f'board = "{board}"', *(line.format(name=name) for line in lines)]
+        tables.append(_radar(name, "local", driver, file, own, mounting, simulated))
+    return configs, tables + [_camera(name, "local", "v4l2", simulated) for name in cameras]
 
 
 def _radar(

@@ -15,16 +15,31 @@ from tools.benchmarks.capture_rigs import Daemon, decoded_frames, edit_rig, with
 NOTING = '#!/bin/sh\necho "${0##*/} $*" >> "$CALLS"\n'
 STAND_INS = {
     "ssh": 'case $4 in *down) echo "no route" >&2; exit 255;; esac\nDESTDIR=$HOSTS/$4 sh -c "$5"',
-    "sudo": 'shift; "$@"',
-    "python3": 'mkdir -p "$4/bin" && cp "${0%/*}/sysctl" "$4/bin/python"',
+    "id": "echo 1000",
+    "sudo": """
+        if [ "$1" = -n ]; then shift; [ "${DESTDIR##*/}" = 127.0.0.2 ] && exec "$@"; exit 1; fi
+        IFS= read -r typed; [ "$typed" = " it's \\\\ secret" ] || exit 1; shift 3; "$@"
+    """,
+    "python3": """
+        case $1 in -V) echo Python 3.10.12;; -c) [ "${DESTDIR##*/}" != old ];;
+        *) mkdir -p "$4/bin" && cp "${0%/*}/sysctl" "$4/bin/python";; esac
+    """,
     **dict.fromkeys(["apt-get", "systemctl", "sysctl", "usermod"], ""),
 }
 
 
 def test_the_recipe_reaches_every_host_and_names_those_that_fail(run, tmp_path, monkeypatch):
-    study = create_study(tmp_path / "study", cameras=1)
-    hosts = {"horizontal": ("h", 7460), "vertical": ("down", 7460), "cam00": ("pi", 7000)}
-    edit_rig(with_hosts(study, hosts), lambda rig: rig["nodes"]["cam00"].update(login="me@pi"))
+    study = create_study(tmp_path / "study", cameras=2)
+    hosts = {name: (f"127.0.0.{n}", 7000) for n, name in enumerate(study.rig.nodes, 2)}
+
+    def log_in(rig):
+        for name, login in {"vertical": "down", "cam00": "me@pi", "cam01": "old"}.items():
+            rig["nodes"][name]["login"] = login
+
+    edit_rig(with_hosts(study, hosts), log_in)
+    asked = []
+    monkeypatch.setattr("click.prompt", lambda text, **_: asked.append(text) or " it's \\ secret")
+    monkeypatch.setattr("rfrig.install.ANSWER_S", 0)
     (tmp_path / "bin").mkdir()
     for name, script in STAND_INS.items():
         (tmp_path / "bin" / name).write_text(NOTING + script)
@@ -34,7 +49,9 @@ def test_the_recipe_reaches_every_host_and_names_those_that_fail(run, tmp_path, 
     monkeypatch.setenv("HOSTS", str(tmp_path / "hosts"))
     monkeypatch.setenv("SUDO_USER", str(os.getuid()))
     output = run("rfcapture install", cwd=study.root, exit_code=1).output
-    assert "Installed 2 of 3" in output and "vertical: no route" in output
+    assert asked == ["sudo's password on cam00, cam01"]
+    assert "vertical: no route" in output and "cam01: It has Python 3.10.12" in output
+    assert "Installed 0 of 4" in output and output.count("installed, but silent") == 2
     calls, pi = (tmp_path / "calls").read_text(), tmp_path / "hosts" / "me@pi"
     assert calls.count("python3-picamera2") == 1 and calls.count("restart rfrig-node") == 2
     unit = ConfigParser()
@@ -43,6 +60,7 @@ def test_the_recipe_reaches_every_host_and_names_those_that_fail(run, tmp_path, 
     assert (port, os.stat(key).st_mode & 0o777) == ("7000", 0o600)  # noqa: PTH116
     assert start == str(pi / "opt/rfrig/lib/start.py")
     secret = json.loads((study.root / "rig.key").read_text())["coordinator_secret"]
+    assert "KillMode" not in unit["Service"] and "secret" not in calls
     assert secret not in calls + (pi / "opt/rfrig/node.key").read_text()
 
 

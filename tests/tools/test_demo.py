@@ -22,7 +22,7 @@ INSTALLED = Path(os.environ.get("RFRIG_INSTALLED", sys.prefix))
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "essai n° 1"
-    command = [INSTALLED / "bin/rfrig", "demo", folder]
+    command = [INSTALLED / "bin/rfrig", "demo", "--quick", folder]
     done = subprocess.run(command, capture_output=True, text=True, cwd=folder.parent)
     assert done.returncode == 0, done.stdout + done.stderr
     yield rfcapture.Study.find(folder), done.stdout
@@ -82,12 +82,12 @@ def test_the_heatmaps_energy_lies_on_the_labelled_body(demo, radar):
     assert share_within_30_cm(np.roll(depth_m, 10, 0), np.roll(across_m, 10, 0)) < on_body - 0.3
 
 
-def test_xarray_opens_the_dataset_and_it_has_thirty_test_samples(demo):
+def test_xarray_opens_the_dataset_and_it_has_test_samples(demo):
     data = xarray.open_zarr(demo[0].dataset_path, consolidated=False, chunks=None)
     sizes = data["heatmap_vertical"].sizes
     assert list(sizes.items())[1:] == [("lag", 2), ("depth", 160), ("across", 200)]
     assert data["pose"].sel(keypoint="nose", xyz="z").mean() == pytest.approx(1.6, abs=0.1)
-    assert (data["split"] == data.attrs["split_names"].index("test")).sum() >= 30
+    assert (data["split"] == data.attrs["split_names"].index("test")).sum() >= 15
 
 
 def test_the_dataset_verifies(demo, run):

@@ -15,6 +15,7 @@ import tomli_w
 import rfradar
 from rfcapture import Study, Take, create_study
 from rfcore.text import read_toml
+from rfrig.emulators.faults import CascadeTimings
 
 RFCAPTURE = str(Path(sys.executable).with_name("rfcapture"))
 SMALL = (64, 48)
@@ -25,6 +26,9 @@ def edit_rig(study: Study, change: Callable[[dict[str, Any]], object]) -> Study:
     change(content)
     (study.root / "rig.toml").write_text(tomli_w.dumps(content), encoding="utf-8")
     return Study(study.root)
+
+
+QUICK = CascadeTimings(start_s=0.1, stop_s=0.0)
 
 
 def replay_study(
@@ -45,6 +49,7 @@ def replay_study(
     study = create_study(folder / "study", simulated=True, cameras=cameras, profile=profile)
     study, rendering = edit_rig(study, shrink), folder / "rendering"
     rendering.mkdir()
+    QUICK.save(rendering)
     rng = np.random.default_rng(3)
     _film(rendering / "video.mkv", size, rng)
     for name in study.rig.devices:

@@ -5,11 +5,13 @@ import io
 import shlex
 import subprocess
 import tarfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import requires
 from pathlib import Path
 
 from rfcapture import Rig, Study
+from rfcapture.coordinator.session import connect
 from rfcapture.keys import KEY_FILE, load_keys
 from rfcapture.protocol import VERSION
 from rfcore.errors import InputError, suggestion
@@ -31,11 +33,18 @@ NODE_NEEDS = (
 )
 SYSTEM_PACKAGES = {"picamera2": "python3-picamera2", "cascade": "openssh-client"}
 START = "from rfrig.cli import rfcapture\n\nrfcapture()\n"
-# The archive goes over standard input, so the key is on no command line.
-REMOTE = (
-    'd=$(mktemp -d) && trap \'rm -rf "$d"\' EXIT && tar -xzC "$d" && '
-    'if [ "$(id -u)" = 0 ]; then sh "$d/install.sh"; else sudo -n sh "$d/install.sh"; fi'
-)
+ANSWER_S = 20.0  # for a node to start
+NEEDS_PASSWORD = "sudo asks for a password."
+# Password and archive go over standard input, so neither is on a command line or in a file.
+REMOTE = f"""\
+IFS= read -r password
+d=$(mktemp -d) && trap 'rm -rf "$d"' EXIT && tar -xzC "$d" || exit
+if [ "$(id -u)" = 0 ]; then sh "$d/install.sh"
+elif sudo -n true 2> /dev/null; then sudo -n sh "$d/install.sh"
+elif ! command -v sudo > /dev/null; then echo "It has no sudo. Log in as root." >&2; exit 1
+elif [ -z "$password" ]; then echo "{NEEDS_PASSWORD}" >&2; exit 1
+else printf '%s\\n' "$password" | sudo -S -p '' sh -c 'sh "$0" < /dev/null' "$d/install.sh"
+fi"""
 
 
 def node_requirements() -> list[str]:
@@ -87,7 +96,7 @@ def remote_nodes(rig: Rig, names: tuple[str, ...]) -> list[str]:
     return chosen
 
 
-def install_nodes(study: Study, names: list[str]) -> dict[str, str]:
+def install_nodes(study: Study, names: list[str], password: str = "") -> dict[str, str]:
     """Install over ssh, on all hosts at once. Gives the reason for each that failed."""
 
     def install(name: str) -> str:
@@ -99,9 +108,9 @@ def install_nodes(study: Study, names: list[str]) -> dict[str, str]:
                 "-oConnectTimeout=10",
                 "--",
                 str(node.login or node.host),
-                REMOTE,
+                f"sh -c {shlex.quote(REMOTE)}",
             ],
-            input=node_archive(study, name),
+            input=f"{password}\n".encode() + node_archive(study, name),
             capture_output=True,
         )
         last_lines = done.stderr.decode(errors="replace").strip().splitlines()[-3:]
@@ -110,6 +119,20 @@ def install_nodes(study: Study, names: list[str]) -> dict[str, str]:
     with ThreadPoolExecutor(len(names)) as pool:
         reasons = list(track(pool.map(install, names), "Installing", len(names)))
     return {name: reason for name, reason in zip(names, reasons, strict=True) if reason}
+
+
+def silent_nodes(study: Study, names: list[str]) -> dict[str, str]:
+    """Those that do not answer soon after they were started, and why."""
+    deadline = time.monotonic() + ANSWER_S
+    while True:
+        with connect(study, names) as session:
+            names = list(session.absent)
+        if not names or time.monotonic() > deadline:
+            step = "See `journalctl -u rfrig-node` there."
+            return {
+                n: f"it is installed, but silent: {why} {step}" for n, why in session.absent.items()
+            }
+        time.sleep(1)
 
 
 def save_archives(study: Study, names: list[str], folder: Path) -> list[Path]:

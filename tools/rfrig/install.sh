@@ -8,8 +8,22 @@ HOME_DIR=$ROOT/opt/rfrig
 ACCOUNT=${SUDO_USER:-root}
 . ./settings
 
+refuse() {
+    echo "$1" >&2
+    exit 1
+}
+[ "$(getconf LONG_BIT)" = 64 ] ||
+    refuse "Its system has 32 bits, for which PyPI has no pyzmq. Install the 64-bit one."
+check_python() {
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        refuse "It has $(python3 -V), and a node needs 3.11. Install Debian 12, Ubuntu 24.04 or later."
+}
+if command -v python3 > /dev/null; then check_python; fi
+
+export DEBIAN_FRONTEND=noninteractive
 apt-get update -q
 apt-get install -q -y --no-install-recommends $PACKAGES
+check_python
 
 # picamera2 comes from the system and needs the system's numpy, so pip must not bring another.
 mkdir -p "$HOME_DIR"
@@ -38,8 +52,6 @@ User=$ACCOUNT
 Environment=PYTHONPATH=$HOME_DIR/lib OPENBLAS_NUM_THREADS=1
 ExecStart=$HOME_DIR/venv/bin/python $HOME_DIR/lib/start.py node --key $HOME_DIR/node.key --folder $ROOT/var/lib/rfrig --port $PORT
 Restart=always
-# The node stops its devices itself; a cascade's worker must outlive the signal to do so.
-KillMode=mixed
 
 [Install]
 WantedBy=multi-user.target

@@ -64,6 +64,7 @@ def record(study: Study, request: TakeRequest, operator: Operator | None = None)
         return record_take(study, request, operator)
     from rfrig.sim.rendering import DEFAULT_SECONDS
 
+    raise_problems("The rig cannot be simulated:", plan_take(study, request.board).problems)
     request = replace(request, seconds=request.seconds or DEFAULT_SECONDS[request.board])
     with _rendered(study, request) as folder:
 
@@ -90,7 +91,7 @@ def fetch(study: Study, recover: bool = False) -> Fetched:
 
 @contextmanager
 def launcher_for_checks(study: Study, board: bool = False) -> Iterator[Sequence[str]]:
-    if not _replays_here(study) or plan_take(study).problems:
+    if not _replays_here(study):
         yield replaying(study.nodes_dir) if study.rig.simulated else REAL_DEVICES
         return
     with _rendered(study, TakeRequest("check", CHECK_S, board)) as folder:
@@ -106,7 +107,6 @@ def _replays_here(study: Study) -> bool:
 def _rendered(study: Study, request: TakeRequest) -> Iterator[Path]:
     from rfrig.sim.rendering import render_for_recording
 
-    raise_problems("The rig cannot be simulated:", plan_take(study, request.board).problems)
     activity = next(iter(request.activities), None)
     folder = render_for_recording(
         study, request.scene, request.board, request.seconds or 0, request.subject, activity

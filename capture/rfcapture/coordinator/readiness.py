@@ -21,6 +21,7 @@ from rfcore.progress import progress
 from rfcore.text import read_text
 
 OPEN_ENDED_S = 60.0  # the length that a take without one is checked for
+_CROSSING_SLOPES = 1.05
 SETTLE_S = 5.0  # how long a node's clock may take to become certain enough
 
 
@@ -44,6 +45,7 @@ class RigCheck:
     nodes: dict[str, Message] = field(default_factory=dict)  # clock_error_ns, free_bytes
     devices: dict[str, Message] = field(default_factory=dict)  # node, settings, bytes_per_s
     radars: dict[str, dict[str, float]] = field(default_factory=dict)  # limits
+    lead_s: float = 0.0  # that the slowest device needs before a take's start
 
     @property
     def gb_per_minute(self) -> float:
@@ -117,6 +119,7 @@ def check_rig(
                 **{k: ready[k] for k in ("settings", "bytes_per_s")},
             }
             check.problems += [f"{name}: {problem}" for problem in ready["problems"]]
+            check.lead_s = max(check.lead_s, ready.get("lead_s", 0.0))
         check.problems += [f"{name}: {error}" for name, error in prepared["errors"].items()]
         check.problems += _overloaded_links(node, prepared["ready"])
         check.problems += _clock_problems(node, status["clock_error_ns"], rig.time.max_error_s)
@@ -151,10 +154,13 @@ def _limits(profile: rfradar.Profile) -> dict[str, float]:
 def _overlapping_bands(profiles: dict[str, rfradar.Profile]) -> Iterator[str]:
     for first, second in combinations(profiles, 2):
         lows, highs = zip(profiles[first].band_hz, profiles[second].band_hz, strict=True)
-        if max(lows) < min(highs):
+        slopes = profiles[first].slope_hz_per_s, profiles[second].slope_hz_per_s
+        # Sweeps that cross give short bursts, which are blanked. Parallel ones give false targets.
+        if max(lows) < min(highs) and max(slopes) < _CROSSING_SLOPES * min(slopes):
             yield (
                 f"{first} and {second} both sweep {max(lows) / 1e9:.2f} to {min(highs) / 1e9:.2f} "
-                "GHz and would disturb each other: move one start frequency"
+                "GHz at nearly the same slope, so each would see the other as a target: change one "
+                "slope by 10 %, or move one start frequency"
             )
 
 

@@ -24,7 +24,7 @@ from rfcapture.take import Take
 from rfcore.errors import InputError, RigError
 from rfsync.alignment import MAX_TAKE_S
 
-LEAD_S = 0.5  # from telling the nodes to the agreed start
+LEAD_S = 0.5  # for telling the nodes of the start
 POLL_S = 0.5
 SILENCE_S = 3.0  # a node that is silent for longer is noted in the take
 OPEN_END_NS = 2**62  # of an activity that has begun; a take clips it to its own end
@@ -59,15 +59,21 @@ class Running:
     keep = True
 
     def __init__(
-        self, session: Session, folder: Path, manifest: Manifest, request: TakeRequest
+        self,
+        session: Session,
+        folder: Path,
+        manifest: Manifest,
+        request: TakeRequest,
+        device_lead_s: float = 0.0,
     ) -> None:
         self.folder, self.manifest, self.request = folder, manifest, request
         self.statuses: dict[str, tuple[float, Message]] = {}  # each node's last, and when it came
         self.over = threading.Event()
         self.session = session
         self._lock = threading.Lock()
-        self._began = time.monotonic() + LEAD_S
-        self._start_ns = self.manifest.start_ns = session.now_ns() + int(LEAD_S * 1e9)
+        lead_s = LEAD_S + device_lead_s
+        self._began = time.monotonic() + lead_s
+        self._start_ns = self.manifest.start_ns = session.now_ns() + int(lead_s * 1e9)
 
     @property
     def elapsed_s(self) -> float:
@@ -156,13 +162,15 @@ def record_take(
         if check.problems:
             lines = (f"  - {problem}" for problem in check.problems)
             raise RigError("\n".join(["The rig is not ready, and nothing was recorded:", *lines]))
-        folder = _run(session, plan, request, operator)
+        folder = _run(session, plan, request, operator, check.lead_s)
         problems = fetch_streams(session, [folder]) if request.fetch else []
     take = Take(folder, read_manifest(folder))
     return Outcome(take, take_health(take), problems)
 
 
-def _run(session: Session, plan: Plan, request: TakeRequest, operator: Operator | None) -> Path:
+def _run(
+    session: Session, plan: Plan, request: TakeRequest, operator: Operator | None, lead_s: float
+) -> Path:
     uid, running = secrets.token_hex(8), None
     try:
         errors = session.each(
@@ -186,7 +194,7 @@ def _run(session: Session, plan: Plan, request: TakeRequest, operator: Operator 
             expected=plan.node_of,
         )
         folder = reserve_take(session.study, request.scene, manifest)
-        running = Running(session, folder, manifest, request)
+        running = Running(session, folder, manifest, request, lead_s)
         with suppress(KeyboardInterrupt):
             _watch(session, running, operator or nullcontext)
     finally:

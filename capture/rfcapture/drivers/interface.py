@@ -47,6 +47,7 @@ class Readiness:
     # in bytes per second. The node adds up the needs of its devices.
     links: dict[str, tuple[float, float]] = field(default_factory=dict)
     problems: tuple[str, ...] = ()  # each one stops a take: found, needed and the next step
+    lead_s: float = 0.0  # how long before the start `record` must be called
 
 
 @dataclass(frozen=True)

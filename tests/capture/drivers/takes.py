@@ -16,6 +16,7 @@ import rfsync
 from rfcapture.devices import CameraConfig, RadarConfig
 from rfcapture.drivers.interface import Device
 from rfcapture.streamfiles import StreamInfo, StreamWriter, read_frames, read_info
+from tools.benchmarks.capture_rigs import QUICK
 
 SIZE = (64, 48)
 FPS = 25
@@ -87,7 +88,9 @@ def radar(folder, config, driver, **changes):
 
 
 def cascade(folder):
-    return radar(folder, "cascade-light-77.toml", "cascade", loops=1, frame_period_s=0.02)
+    made = radar(folder, "cascade-light-77.toml", "cascade", loops=1, frame_period_s=0.02)
+    QUICK.save(made[1])
+    return made
 
 
 def single_chip(folder):

@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import time
+import uuid
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -81,6 +82,16 @@ class LocalShell:
     def free_bytes(self) -> int:
         captures = [folder.name for folder in self.ssd.glob("*")]
         return _SSD_BYTES - sum(sum(self.sizes(capture).values()) for capture in captures)
+
+    def boot_id(self) -> str:
+        return self._boot_path.read_text() if self._boot_path.exists() else "first"
+
+    def power_cycle(self) -> None:
+        self._boot_path.write_text(str(uuid.uuid4()))
+
+    @property
+    def _boot_path(self) -> Path:
+        return self.folder / "boot_id"
 
     def journal(self) -> str:
         return self.journal_path.read_text() if self.journal_path.exists() else ""

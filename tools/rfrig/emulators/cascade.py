@@ -10,6 +10,7 @@ from rfcapture.drivers.interface import Device, Readiness
 from rfcapture.streamfiles import StreamWriter
 from rfrig.emulators import mmwcas
 from rfrig.emulators.board import BoardClocks, LocalShell
+from rfrig.emulators.faults import CascadeTimings
 from rfrig.emulators.replay import Replay, begin_scene
 
 
@@ -18,6 +19,8 @@ class EmulatedCascade(CascadeDriver):
 
     def __init__(self, device: Device, rendering: Path, clocks: BoardClocks | None = None) -> None:
         self._rendering = rendering
+        # An emulator that is set to start sooner than a real board needs less lead.
+        self.lead_s *= CascadeTimings.load(rendering).start_s / CascadeTimings().start_s
         shell = LocalShell(device.work_dir / "board", clocks or BoardClocks.of(device.name))
         setup = {
             "name": device.name,

@@ -6,6 +6,7 @@ import socket
 import struct
 import threading
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Dca1000:
         self.address, self.host = f"{network}.180", f"{network}.30"
         self.faults = Faults()
         self.requests: list[bytes] = []
+        self.reset_radar: Callable[[], None] = lambda: None  # its line to the radar's NRST pin
         self.recording = False
         self.bytes_per_s = BYTES_PER_S[25]
         self._listener, self._sender = (socket.socket(type=socket.SOCK_DGRAM) for _ in range(2))
@@ -114,6 +116,8 @@ class Dca1000:
     def _obey(self, code: int, payload: bytes) -> int:
         if code == 0x01:
             self._sent, self._held, self._late, self.recording = 0, b"", b"", False
+        elif code == 0x02:  # RESET_AR_DEV_CMD_CODE in TI's DCA1000 command guide
+            self.reset_radar()
         elif code in (0x05, 0x06):
             self.recording = code == 0x05
         elif code == 0x0B:

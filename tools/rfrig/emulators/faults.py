@@ -18,6 +18,7 @@ class Faults:
     dropped_frames: float = 0.02  # the share that a cascade drops
     late_stamps: float = 0.03  # the share of frames stamped up to half a period late
     failed_setups: int = 0  # how often a cascade's set-up ends its process before it succeeds
+    old_cython: bool = False  # mmwcas was built with Cython 0.29, which swallows a failed set-up
     records_nothing: bool = False  # either radar reports success and delivers no data
     lost_packets: float = 0.0  # shares of a DCA1000's packets, as are the next two
     late_packets: float = 0.0
@@ -36,3 +37,19 @@ class Faults:
         since_s = since_start_ns / 1e9
         back = self.replug_s is not None and since_s >= self.replug_s
         return self.unplug_s is not None and since_s >= self.unplug_s and not back
+
+
+@dataclass(frozen=True)
+class CascadeTimings:
+    """By default the slowest of 14 runs in a log of two real boards under mmwave-cli."""
+
+    start_s: float = 2.3
+    stop_s: float = 2.0
+
+    @classmethod
+    def load(cls, rendering: Path) -> Self:
+        path = rendering / "cascade-timings.json"
+        return cls(**read_json(path)) if path.exists() else cls()
+
+    def save(self, rendering: Path) -> None:
+        write_json(rendering / "cascade-timings.json", asdict(self))

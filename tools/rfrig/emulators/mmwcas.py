@@ -7,6 +7,7 @@ setting and ends the process when set-up fails. `SETUP` in the environment says 
 import json
 import math
 import os
+import sys
 import threading
 import time
 from pathlib import Path
@@ -17,7 +18,7 @@ import numpy as np
 from rfradar import CascadeWriter, Profile
 from rfradar.raw.writers import FILE_BYTES
 from rfrig.emulators.board import BoardClocks, LocalShell
-from rfrig.emulators.faults import Faults
+from rfrig.emulators.faults import CascadeTimings, Faults
 from rfrig.emulators.replay import Replay, sleep_until
 
 SETUP = "RFRIG_EMULATED_CASCADE"
@@ -71,7 +72,8 @@ class _Board:
         self.profile, self.name, self.rendering = profile, setup["name"], Path(setup["rendering"])
         self.shell = LocalShell(Path(setup["folder"]), BoardClocks(**setup["clocks"]))
         self.shell.ssd.mkdir(parents=True, exist_ok=True)
-        self.connected = False
+        self.timings = CascadeTimings.load(self.rendering)
+        self.boot_id: str | None = None  # of the boot that it is connected to
         self.writer: CascadeWriter | None = None
         self.preallocated = False
         self.chirping: threading.Thread | None = None
@@ -94,7 +96,7 @@ class _Board:
             Replay(self.rendering, self.name, self.profile.frame_period_s),
         )
         faults, beats = replay.faults, []
-        beat = first = replay.beat_after(start_ns)
+        beat = first = replay.beat_after(start_ns, earliest=-(10**6))
         lost_until = first + int(replay.rng.integers(1, 3))
         while not faults.records_nothing:
             end_ns = replay.monotonic_ns(beat) + round(profile.active_s * 1e9)
@@ -123,17 +125,24 @@ def mmw_init(ip_addr: str, port: int) -> int:
     attempts = _board.shell.folder / "setups.txt"
     with attempts.open("a") as file:
         file.write("\n")
-    if attempts.stat().st_size <= Faults.load(_board.rendering, _board.name).failed_setups:
+    faults = Faults.load(_board.rendering, _board.name)
+    if attempts.stat().st_size <= faults.failed_setups:
         print("STATUS   -8 | DEV MAP:  1 | [MASTER] Error: Firmware upload failed!")
-        raise SystemExit(-8)
-    _board.connected = True
+        if not faults.old_cython:
+            raise SystemExit(-8)
+        # Before Cython 3, a `cdef` function cannot pass an exception on.
+        print("Exception ignored in: 'mmwcas.check'\nSystemExit: -8", file=sys.stderr)
+        return 0
+    _board.boot_id = _board.shell.boot_id()
     return 0
 
 
 def mmw_arming_tda(
     capture_path: str, num_frames: int = -1, num_files: int = 0, data_packing: int = 0
 ) -> int:
-    if _board.writer or not _board.connected:
+    if _board.boot_id != _board.shell.boot_id():
+        return -8  # TI's mmwl_port_ethernet.c notices a lost connection only when it sends
+    if _board.writer:
         return -1
     _board.preallocated = num_files > 0
     _board.writer = CascadeWriter(
@@ -148,7 +157,7 @@ def mmw_arming_tda(
 def mmw_start_frame() -> int:
     if _board.chirping or not _board.writer:
         return -1
-    time.sleep(0.1)  # between the slaves and the master
+    time.sleep(_board.timings.start_s)  # the three slaves, then the master
     _board.stop_ns = math.inf
     arguments = _board.writer, time.monotonic_ns()
     _board.chirping = threading.Thread(target=_board.chirp, args=arguments, daemon=True)
@@ -160,6 +169,7 @@ def mmw_stop_frame() -> int:
     _board.stop_ns = time.monotonic_ns()
     if _board.chirping:
         _board.chirping.join()
+        time.sleep(_board.timings.stop_s)
     _board.chirping = None
     return 0
 

@@ -30,7 +30,11 @@ def picamera2(sensor: Sensor) -> Any:
 
 
 class _Encoder:
-    def __init__(self, bitrate: int, repeat: bool, iperiod: int, profile: str) -> None:
+    def __init__(
+        self, bitrate: int, repeat: bool, iperiod: int, profile: str, framerate: float = 30
+    ) -> None:
+        # A Pi 5's LibavH264Encoder shares the bit rate out among `framerate` frames a second.
+        self.frame_bits = bitrate / framerate
         self.firsttimestamp: int | None = None  # microseconds
 
 

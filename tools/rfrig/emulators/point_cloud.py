@@ -40,7 +40,7 @@ def demo_packet(frame_number: int, points: Floats, cycles: int = 0) -> bytes:
 class Board:
     def __init__(self, rendering: Path, name: str, profile: Profile) -> None:
         self._rendering, self._name, self._profile = rendering, name, profile
-        self.firmware = Firmware(self._start, self._stop)
+        self.firmware = Firmware(self._start, self._stop, profile.board)
         self._port, self._far_end = os.openpty()
         tty.setraw(self._far_end)
         os.set_blocking(self._port, False)

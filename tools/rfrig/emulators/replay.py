@@ -70,9 +70,9 @@ class Replay:
         repeats_ns = round(repeats * self.frames * self.period_ns)
         return int(self._origin_ns + self._scene_ns[frame] + repeats_ns)
 
-    def beat_after(self, monotonic_ns: int) -> int:
-        """The first at or after that time."""
-        beat = max(0, int((monotonic_ns - self.monotonic_ns(0)) / self.period_ns) - 2)
+    def beat_after(self, monotonic_ns: int, earliest: int = 0) -> int:
+        """The first at or after that time. Beats before 0 replay the rendering's end."""
+        beat = max(earliest, int((monotonic_ns - self.monotonic_ns(0)) / self.period_ns) - 2)
         while self.monotonic_ns(beat) < monotonic_ns:
             beat += 1
         return beat

@@ -22,7 +22,8 @@ class Radar:
 
     def __init__(self, rendering: Path, name: str, profile: Profile) -> None:
         self._rendering, self._name, self._profile = rendering, name, profile
-        self.card, self.firmware = Dca1000(), Firmware(self._start, self._stop)
+        self.card, self.firmware = Dca1000(), Firmware(self._start, self._stop, profile.board)
+        self.card.reset_radar = self.firmware.reset
         self.wiring = {
             "address": self.card.address,
             "host_address": self.card.host,
@@ -50,7 +51,8 @@ class Radar:
         self._stop_ns = min(self._stop_ns, time.monotonic_ns())
         if self._thread:
             self._thread.join()
-            threading.Thread(target=self.card.flush, daemon=True).start()
+            if self.card.recording:
+                threading.Thread(target=self.card.flush, daemon=True).start()
         self._thread = None
 
     def _chirp(self, frames: int, start_ns: int) -> None:

@@ -17,16 +17,19 @@ _LIMITS = {
     Control.EXPOSURE_MODE: (0, 3, 3),
     Control.EXPOSURE_SLOWS_RATE: (0, 1, 1),
     Control.EXPOSURE: (3, 2047, 250),
-    Control.FOCUS: (0, 250, 0),
+    # Some Logitech C920s report these two defaults, which lie outside their ranges.
+    Control.FOCUS: (0, 250, 8189),
+    Control.ZOOM: (100, 500, 57343),
     Control.GAIN: (0, 255, 0),
 }
+_AT_POWER_ON = {c: usual if usual <= high else low for c, (low, high, usual) in _LIMITS.items()}
 
 
 class Webcam(Linux):
     def __init__(self, sensor: Sensor, serial: str, bus: int) -> None:
         self.sensor = sensor
         self._usb = UsbCamera("/dev/null", "Simulated webcam", serial, f"{bus}-1", 480)
-        self._values = {control: limits[2] for control, limits in _LIMITS.items()}
+        self._values = dict(_AT_POWER_ON)
 
     def cameras(self) -> list[UsbCamera]:
         return [self._usb] if self.sensor.plugged_in else []
@@ -56,7 +59,7 @@ class Webcam(Linux):
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._values = {control: limits[2] for control, limits in _LIMITS.items()}
+        self._values = dict(_AT_POWER_ON)
 
     def demux(self) -> Iterator[av.Packet]:
         for exposure in self.sensor.exposures():

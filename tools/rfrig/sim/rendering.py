@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from rfcapture import Study, Take
+from rfcapture.coordinator.readiness import plan_take
 from rfcore.progress import progress
 from rfcore.text import name_key
 from rfcore.workers import in_threads
@@ -45,7 +46,17 @@ def render_for_recording(
         body = Body.of(subject) if subject else Body()
         gait = next((name for name in ACTIVITIES if name_key(activity or "") == name), "walk")
         people = (walker(body, seconds + SPARE_S, seeded("walk", seed), gait),)
-    script = Script(study.rig, seconds, people, board, Room.of(scene), seed)
+    # `check` goes on without a radar whose chirp file is wrong.
+    usable = {name for name, p in plan_take(study).profiles.items() if not p.problems()}
+    radars = {name: radar for name, radar in study.rig.radars.items() if name in usable}
+    script = Script(
+        study.rig.model_copy(update={"radars": radars}),
+        seconds,
+        people,
+        board,
+        Room.of(scene),
+        seed,
+    )
     folder = Path(tempfile.mkdtemp(prefix=".rendering-", dir=study.root))
     try:
         return render(script, folder)

@@ -86,7 +86,11 @@ class Script:
     def echoes(self, name: str, time_s: Floats) -> Iterator[Ints]:
         """A radar's int16 [loop, chirp, sample, rx, iq] for each scene time [frame]."""
         unit = list(self.rig.radars).index(name)
-        radar = echo.Radar(self.profiles[name], true_mountings(self.rig)[name], self.room, unit)
+        room, (low_hz, high_hz) = self.room, self.profiles[name].band_hz
+        others = (profile.band_hz for other, profile in self.profiles.items() if other != name)
+        if any(low < high_hz and low_hz < high for low, high in others):
+            room = room.with_effects(["interference"])
+        radar = echo.Radar(self.profiles[name], true_mountings(self.rig)[name], room, unit)
         return radar.frames(self.everyone, time_s, seed=self.seed * len(self.rig.radars) + unit)
 
     def _print(self) -> Print:

@@ -51,6 +51,7 @@ class PiCamera(Camera):
                 frames: queue.SimpleQueue[tuple[bytes, bool, int]] = queue.SimpleQueue()
                 encoder = library.encoders.H264Encoder(
                     bitrate=round(config.width * config.height * config.fps * _BITS_PER_PIXEL),
+                    framerate=config.fps,  # a Pi 5 would share the bit rate among 30 frames
                     repeat=True,  # parameter sets before every key frame
                     iperiod=max(1, round(config.fps)),
                     profile="baseline",  # which has no B-frames

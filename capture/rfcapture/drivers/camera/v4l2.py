@@ -85,7 +85,9 @@ class V4l2Camera(Camera):
             if (limits := self.system.limits(path, control)) is None:
                 continue
             lowest, highest, default = limits
-            value = default if value is None else round(value)
+            if value is None:  # some C920s state defaults that lie far outside their ranges
+                value = default if lowest <= default <= highest else lowest
+            value = round(value)
             if not lowest <= value <= highest:
                 unit = _EXPOSURE_STEP_S if control == Control.EXPOSURE else 1
                 raise RigError(

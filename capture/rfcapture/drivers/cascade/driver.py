@@ -29,7 +29,6 @@ CAPTURE_FOLDER = "capture"
 CONTROL_PORT = 5001
 SETUP_ATTEMPTS = 4  # three set-ups in ten fail
 _SETUP_TIMEOUT_S = 180
-_START_TAKES_S = 0.1
 _TRIAL_CAPTURE = "rfrig_trial"
 _RECORDS_NOTHING = (
     "The board reports success and records nothing, as it does after about one boot in four. "
@@ -39,6 +38,7 @@ _RECORDS_NOTHING = (
 
 class CascadeDriver(Driver):
     settle_s = 2.0  # the recorder needs this long between arming and the first chirp
+    lead_s = 3.0  # starting takes 1.6 to 2.3 s, and the recorder misses the first frames
     patience_s = 5.0  # for the first frame to reach the SSD, and for the index
 
     def __init__(
@@ -54,6 +54,7 @@ class CascadeDriver(Driver):
         self._module, self._environment = module, environment or {}
         self._chip_bytes = self.profile.frame_bytes // len(DEVICES)
         self._worker: Worker | None = None  # set while the board is configured and known to record
+        self._boot_id = ""  # of the boot that the worker has set up
         self._planned_s = 0.0
 
     def prepare(self, seconds: float) -> Readiness:
@@ -64,11 +65,13 @@ class CascadeDriver(Driver):
                 f"The board's SSD has {free / 1e9:.0f} GB free and the take needs "
                 f"{needed / 1e9:.0f}. Run `rfcapture fetch`, or delete old captures in /mnt/ssd."
             )
-        elif not (self._worker and self._worker.alive):
+        elif not self._is_set_up():
             self._set_up()
             self._trial()
         settings = {"device": self.config.address, "mmwcas": self._settings()["mimo"]}
-        return Readiness(settings, self.profile.bytes_per_s, problems=tuple(problems))
+        return Readiness(
+            settings, self.profile.bytes_per_s, problems=tuple(problems), lead_s=self.lead_s
+        )
 
     def arm(self, stream: StreamWriter, seconds: float | None) -> None:
         stream.describe(payload=CAPTURE_FOLDER, period_ns=round(self.profile.frame_period_s * 1e9))
@@ -86,7 +89,7 @@ class CascadeDriver(Driver):
         clock, ledger = self.device.clock, None
         try:
             ledger = Ledger.load(stream.folder)
-            if stop.wait((start_ns - clock.now_ns()) / 1e9 - _START_TAKES_S):
+            if stop.wait((start_ns - clock.now_ns()) / 1e9 - self.lead_s):
                 return
             ledger.asked_ns = clock.now_ns()
             ledger.save(stream.folder)
@@ -145,7 +148,7 @@ class CascadeDriver(Driver):
 
     def _files(self, seconds: float) -> int:
         """For each chip. Without pre-allocated files the recorder stops by itself."""
-        frames = (seconds + self.patience_s) / self.profile.frame_period_s
+        frames = (self.lead_s + seconds + self.patience_s) / self.profile.frame_period_s
         return math.ceil(frames / min(FILE_FRAMES, FILE_BYTES // self._chip_bytes))
 
     def _settings(self) -> dict[str, Any]:
@@ -153,10 +156,14 @@ class CascadeDriver(Driver):
         given = tomllib.loads(self.device.config_text).get("mimo", {}) if is_toml else {}
         return mmwcas_settings(self.profile, given)
 
+    def _is_set_up(self) -> bool:
+        """The extension does not notice that its board was switched off."""
+        return bool(self._worker and self._worker.alive) and self.shell.boot_id() == self._boot_id
+
     def _set_up(self) -> str:
-        if self._worker and self._worker.alive:
+        if self._is_set_up():
             return "still configured"
-        failures = []
+        failures, self._boot_id = [], self.shell.boot_id()
         for attempt in range(1, SETUP_ATTEMPTS + 1):
             self.close()
             self._worker = Worker(self._module, self._environment)

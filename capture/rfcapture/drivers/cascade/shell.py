@@ -58,6 +58,9 @@ class BoardShell(Protocol):
 
     def free_bytes(self) -> int: ...
 
+    def boot_id(self) -> str:
+        """Differs after every power cycle."""
+
     def journal(self) -> str:
         """The latest lines of `journalctl -o short-monotonic`."""
 
@@ -96,6 +99,9 @@ class SshShell:
 
     def free_bytes(self) -> int:
         return int(self._run(f"df -k {shlex.quote(self.ssd)}").split()[-3]) * 1024
+
+    def boot_id(self) -> str:
+        return self._run("read id </proc/sys/kernel/random/boot_id; echo $id").strip()
 
     def journal(self) -> str:
         return self._run("journalctl -n 400 --no-pager -o short-monotonic")
@@ -159,5 +165,6 @@ class SshShell:
         if ssh.returncode or hung_up:
             raise UnreachableError(
                 f"`{command}` failed on {self.user}@{self.address}: {said or 'no reason given'}. "
-                "Check the board's power, cable and address."
+                "Check the board's power, cable and address. The node's own port needs an address "
+                "on the board's subnet."
             )

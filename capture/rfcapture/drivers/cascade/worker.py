@@ -8,12 +8,15 @@ import importlib
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from rfcore.errors import RigError
@@ -62,8 +65,12 @@ class Worker:
         reply = json.loads(line)
         if "error" in reply:
             raise WrongSetupError(
-                f"{function} cannot be called: {reply['error']}. Build mmwcas from commit "
-                f"{COMMIT[:7]} of {FORK} into the node's Python, as docs/rig.md says."
+                f"{function} cannot be called: {reply['error']}. {_how_to_build()}"
+            )
+        if "Exception ignored" in self.output():
+            raise WrongSetupError(
+                f"{function} failed unnoticed{self._last_words()}, as mmwcas was built with a "
+                f"Cython before 3. {_how_to_build()}"
             )
         if reply["status"]:
             raise RigError(f"{function} returned {reply['status']}{self._last_words()}")
@@ -85,6 +92,20 @@ class Worker:
     def _last_words(self) -> str:
         lines = self.output().strip().splitlines()
         return f" ({' '.join(lines[-1].split())})" if lines else ""
+
+
+def _how_to_build() -> str:
+    headers = Path(sysconfig.get_path("include"), "Python.h")
+    present = {
+        "git": shutil.which("git"),
+        "gcc": shutil.which("gcc"),
+        "python3-dev": headers.exists(),
+    }
+    missing = " and ".join(name for name, found in present.items() if not found)
+    return (
+        f"Build commit {COMMIT[:7]} of {FORK} with Cython 3 into {sys.executable}, as the manual "
+        f"says.{f' The node lacks {missing} for that.' * bool(missing)}"
+    )
 
 
 def serve(module: str) -> None:

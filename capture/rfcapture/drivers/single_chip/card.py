@@ -27,6 +27,7 @@ _FAULTS = {
 
 class Code(IntEnum):
     RESET = 0x01
+    RESET_RADAR = 0x02
     CONFIGURE = 0x03
     START = 0x05
     STOP = 0x06

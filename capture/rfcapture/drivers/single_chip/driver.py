@@ -14,7 +14,13 @@ from rfcapture.drivers.interface import Device, Driver, Peek, Readiness, Step
 from rfcapture.drivers.single_chip.assembly import Assembly
 from rfcapture.drivers.single_chip.card import BYTES_PER_S, USABLE_SHARE, Card, Code, Link
 from rfcapture.drivers.single_chip.receiver import Receiver
-from rfcapture.drivers.single_chip.uart import CommandPort, serial_ports, setup_commands
+from rfcapture.drivers.single_chip.uart import (
+    CommandPort,
+    HaltedError,
+    memory_problems,
+    serial_ports,
+    setup_commands,
+)
 from rfcapture.drivers.steps import try_steps
 from rfcapture.streamfiles import StreamWriter, read_frames
 from rfcore.errors import RigError
@@ -23,6 +29,7 @@ DATA_FILE = "adc_data.bin"
 _DRAIN_S = 2.5  # the card holds its last packet back for 2 s
 _REORDER_NS = 150_000_000  # how long a frame waits for late packets before it is logged
 _SILENCE_S = 2
+_BOOT_S = 1.0
 _STALL_S = 0.04  # the socket must hold what arrives while the node is busy for this long
 _NO_DATA = (
     "The DCA1000 sends no data. Check the ribbon cable to the radar, and that no firewall blocks "
@@ -40,11 +47,13 @@ class SingleChipDriver(Driver):
         self._whole_pair: tuple[Path, int] | None = None  # the file, and the earlier frame
 
     def prepare(self, seconds: float) -> Readiness:
+        problems = memory_problems(self.profile)
         with self._held:
             self._connect()
             settings = {"device": self.config.uart, "fpga_version": self._card.version()}
-            self._configure()
-        rate, limit, problems = self.profile.bytes_per_s, max(BYTES_PER_S.values()), []
+            if not problems:
+                self._try_config()
+        rate, limit = self.profile.bytes_per_s, max(BYTES_PER_S.values())
         if rate > USABLE_SHARE * limit:
             problems.append(
                 f"The profile makes {rate * 8e-6:.0f} Mbit/s and a DCA1000 safely sends "
@@ -122,7 +131,7 @@ class SingleChipDriver(Driver):
             yield from try_steps(
                 ("open the ports", self._connect),
                 ("reach the DCA1000", lambda: f"FPGA version {self._card.version()}"),
-                ("configure radar and card", self._configure),
+                ("configure radar and card", self._try_config),
                 ("record a trial", trial),
             )
 
@@ -149,6 +158,21 @@ class SingleChipDriver(Driver):
             self._uart.send(command)
         self._card.configure(self.profile)
         return f"{len(commands)} commands accepted"
+
+    def _try_config(self) -> str:
+        """The firmware checks a config only when it starts."""
+
+        def attempt() -> str:
+            accepted = self._configure()
+            with self._uart.chirping():
+                return accepted
+
+        try:
+            return attempt()
+        except HaltedError:
+            self._card.ask(Code.RESET_RADAR)
+            time.sleep(_BOOT_S)
+            return f"{attempt()}, after a reset"
 
     def _stream(
         self, assembly: Assembly, stop: threading.Event, stream: StreamWriter | None
@@ -180,12 +204,9 @@ class SingleChipDriver(Driver):
     def _run_radar(self, stop: threading.Event, failed: threading.Event) -> None:
         self._card.ask(Code.START)  # the card first, so that its byte 0 begins a frame
         try:
-            try:
-                self._uart.send("sensorStart")
+            with self._uart.chirping():
                 while not (stop.wait(0.1) or failed.is_set()):
                     pass
-            finally:
-                self._uart.send("sensorStop")
             self._card.wait_until_complete(_DRAIN_S)
         finally:
             self._card.ask(Code.STOP)

@@ -12,6 +12,7 @@ from rfcapture.drivers.interface import Device, Driver, Peek, Readiness, Step
 from rfcapture.drivers.single_chip.uart import (
     SEND_POINTS,
     CommandPort,
+    memory_problems,
     serial_ports,
     setup_commands,
 )
@@ -37,11 +38,12 @@ class PointCloudDriver(Driver):
         self._latest: Packet | None = None
 
     def prepare(self, seconds: float) -> Readiness:
-        with self._held:
-            self._connect()
-            self._configure()
-            self._trial()  # the firmware checks its config only when it starts
-        return Readiness({"device": self.config.uart}, BYTES_PER_S)
+        if not (problems := memory_problems(self.profile)):
+            with self._held:
+                self._connect()
+                self._configure()
+                self._trial()  # the firmware checks its config only when it starts
+        return Readiness({"device": self.config.uart}, BYTES_PER_S, problems=tuple(problems))
 
     def arm(self, stream: StreamWriter, seconds: float | None) -> None:
         period_ns = round(self.profile.frame_period_s * 1e9)
@@ -117,9 +119,8 @@ class PointCloudDriver(Driver):
         """Run the radar until `stop`. Yield each packet, and the latest time of its first chirp."""
         reader, silence_s = PacketReader(), _SILENCE_S + 2 * self.profile.frame_period_s
         self._data.reset_input_buffer()
-        self._commands.send("sensorStart")
-        heard = time.monotonic()
-        try:
+        with self._commands.chirping():
+            heard = time.monotonic()
             while not stop.is_set():
                 data, now_ns = self._read(), self.device.clock.now_ns()
                 for packet in reader.feed(data):
@@ -128,8 +129,6 @@ class PointCloudDriver(Driver):
                     yield packet, now_ns - round(1e9 * taken_s)
                 if time.monotonic() > heard + silence_s:
                     raise RigError(_NO_DATA)
-        finally:
-            self._commands.send("sensorStop")
 
     def _read(self) -> bytes:
         try:

@@ -1,15 +1,37 @@
 """The command line of TI's mmWave SDK demo firmware."""
 
-from contextlib import suppress
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import serial
 
 from rfcore.errors import RigError
+from rfradar import Profile
 
 _PROMPT = b"mmwDemo:/>"
+_HALTED = re.compile(rb"Exception: [ -~]+, line \d+\.")
+_L3_KIB = {"1642": 768, "6843": 768, "1843": 1024}
 STREAM_ADC = "lvdsStreamCfg -1 0 1 0"  # TI's Visualizer exports its files with this switched off
 SEND_POINTS = "guiMonitor -1 1 0 0 0 0 0"  # with their SNR; plots would overload the port
+
+
+class HaltedError(RigError):
+    """The firmware answers no more until it is reset."""
+
+
+def memory_problems(profile: Profile) -> list[str]:
+    """The demo keeps a whole frame's range spectra in the chip's L3 memory."""
+    range_bins = 1 << (profile.samples - 1).bit_length() - profile.real
+    cube_kib = 4 * range_bins * profile.chirps * profile.loops * profile.receivers // 1024
+    return [
+        f"A frame needs {cube_kib:,} KiB of the chip's memory, which has {most:,}. Use fewer loops "
+        "or samples."
+        for chip, most in _L3_KIB.items()
+        if chip in profile.board and cube_kib > most
+    ]
 
 
 def setup_commands(cfg: str, output: str = STREAM_ADC) -> list[str]:
@@ -46,13 +68,17 @@ class CommandPort:
         try:
             self._serial.read(self._serial.in_waiting)  # the boot banner may be waiting
             self._serial.write(command.encode() + b"\n")
-            # The answer follows the echo; a prompt before that belongs to the banner.
-            self._serial.read_until(command.encode())
-            answer = self._serial.read_until(_PROMPT)
+            answer = self._answer(command.encode())
         except (serial.SerialException, OSError) as error:
             raise RigError(f"Lost the radar's port {self.path}. Check its USB cable.") from error
+        if halted := _HALTED.search(answer):
+            raise HaltedError(
+                f"The radar on {self.path} halted at `{command}`, saying: {halted[0].decode()} "
+                "It does so when channelCfg, adcCfg or lowPower have changed since it was switched "
+                "on. Press its reset button."
+            )
         if not answer.endswith(_PROMPT):
-            raise RigError(
+            raise HaltedError(
                 f"The radar on {self.path} did not answer `{command}`. Use the lower-numbered "
                 "(or 'Enhanced') port, flash the SDK's demo firmware and press the reset button."
             )
@@ -64,6 +90,29 @@ class CommandPort:
                 "file for this board and SDK version, and reset the board after changing it."
             )
         return "; ".join(lines)
+
+    @contextmanager
+    def chirping(self) -> Iterator[None]:
+        """Start the radar, and stop it afterwards. Of two errors, the first is the cause."""
+        try:
+            self.send("sensorStart")
+            yield
+        except HaltedError:
+            raise
+        except BaseException:
+            with suppress(RigError):
+                self.send("sensorStop")
+            raise
+        self.send("sensorStop")
+
+    def _answer(self, echo: bytes) -> bytes:
+        """What follows the echo. A prompt before that belongs to the banner."""
+        heard, deadline = b"", time.monotonic() + self._serial.timeout
+        while True:
+            answer = heard.partition(echo)[2]
+            if answer.endswith(_PROMPT) or _HALTED.search(answer) or time.monotonic() > deadline:
+                return answer
+            heard += self._serial.read(self._serial.in_waiting or 1)
 
     def close(self) -> None:
         with suppress(serial.SerialException, OSError):

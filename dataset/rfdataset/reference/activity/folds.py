@@ -47,8 +47,10 @@ def units(data: Dataset, by: str) -> np.ndarray:
 
 
 def marks(record: TakeRecord, by: str) -> set[str]:
-    """What a fold remembers of a take. It holds no name."""
-    return {unit_of(record, by)} if by == "antenna" else {record.mark, record.raw or record.mark}
+    """What a fold remembers of a take, as digests. Its files count, as people can be renamed."""
+    own = () if by == "antenna" else (record.raw, record.recorded and record.mark)
+    unit = unit_of(record, by)
+    return {str(mark) for mark in (unit and fingerprint(by, unit), *own) if mark}
 
 
 def unseen(data: Dataset, by: str, seen: Sequence[str]) -> Bools:

@@ -8,11 +8,17 @@ import click
 @click.option("--simulated", is_flag=True, help="A rig that needs no hardware.")
 @click.option(
     "--preset",
-    type=click.Choice(["cascade", "single-chip", "point-cloud"], case_sensitive=False),
+    type=click.Choice(["cascade", "single-chip", "point-cloud", "two-chips"], case_sensitive=False),
     default="cascade",
     show_default=True,
-    help="Two cascade radars and 13 cameras; or three webcams and one IWR6843, with a DCA1000 "
-    "(single-chip) or on USB alone (point-cloud).",
+    help="Two cascade radars and 13 cameras; or three webcams and one chip with a DCA1000 "
+    "(single-chip), one on USB alone (point-cloud), or two xWR1843 with a DCA1000 each.",
+)
+@click.option(
+    "--radar-board",
+    metavar="NAME",
+    help="Of a preset with one chip: iwr6843isk (default), iwr6843ods, iwr6843aop, xwr1843boost "
+    "or xwr1642boost.",
 )
 @click.option("--cameras", type=int, help="Another number of cameras.")
 @click.option(
@@ -27,6 +33,7 @@ def command(
     preset: str,
     cameras: int | None,
     profile: str | None,
+    radar_board: str | None,
     new_key: bool,
 ) -> None:
     """Start a study in FOLDER (default: here): rig.toml, takes.csv and the rig's key."""
@@ -39,7 +46,7 @@ def command(
         create_keys(path)
         click.echo(f"Wrote {path}. Give it to the nodes with: rfcapture install")
         return
-    study = create_study(folder, preset, simulated, cameras, profile)
+    study = create_study(folder, preset, simulated, cameras, profile, radar_board)
     kind = "simulated " if simulated else ""
     click.echo(
         f"Wrote {study.root / 'rig.toml'}: a {kind}rig of {len(study.rig.radars)} radar(s) "

@@ -15,11 +15,13 @@ CHAIN = (
     "rfdataset build --split 80/20",
     "rfdataset train-reference",
 )
+_QUICK = {CHAIN[1]: "--seconds 8", CHAIN[3]: "--seconds 20", CHAIN[5]: "--minutes 0.1"}
 
 
 @click.command("demo")
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
-def command(folder: Path | None) -> None:
+@click.option("--quick", is_flag=True, help="Shorter takes and less training, in half the time.")
+def command(folder: Path | None, quick: bool) -> None:
     """Record, calibrate, build and train on the simulated rig, in a new FOLDER.
 
     The default FOLDER is demo, then demo-2 and so on. It takes a few minutes and 2 GB of disk.
@@ -36,7 +38,8 @@ def command(folder: Path | None) -> None:
         raise InputError(f"{folder} is not empty. Name a new folder for the demo.")
     folder.mkdir(parents=True, exist_ok=True)
     started = time.monotonic()
-    for line in CHAIN:
+    for usual in CHAIN:
+        line = f"{usual} {_QUICK[usual]}" if quick and usual in _QUICK else usual
         click.secho(f"\n$ {line}", bold=True)
         program, *words = line.split()
         # Through this interpreter, since its scripts need not be on the PATH.
