@@ -104,7 +104,7 @@ def sample_heatmaps(
 ) -> Iterator[Floats]:
     """Yield float16 dB [lag, depth, across] for each row of `Pairing.frames`."""
     imager, usable = (
-        _imager(capture.profile, grid, mirrored),
+        imager_for(capture.profile, grid, mirrored),
         rfradar.differenceable_frames(capture),
     )
     ready: dict[int, Floats] = {}
@@ -135,6 +135,6 @@ def _block(
 
 
 @lru_cache(4)
-def _imager(profile: rfradar.Profile, grid: Grid, mirrored: bool) -> rfradar.Imager:
+def imager_for(profile: rfradar.Profile, grid: Grid, mirrored: bool) -> rfradar.Imager:
     depth_m, across_m = grid.axes_m
     return rfradar.Imager(profile, depth_m=depth_m, across_m=-across_m if mirrored else across_m)

@@ -267,7 +267,7 @@ def test_a_build_run_too_early_names_the_first_step_and_writes_nothing(run, tmp_
 def test_a_small_disk_is_refused_before_the_work(built, study, run, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=105e6))
     output = run("rfdataset build --cell 0.05", cwd=study.root, exit_code=1).output
-    assert output.startswith("The dataset will take about 25 MB") and "which has 105 MB" in output
+    assert output.startswith("The dataset will take about 38 MB") and "which has 105 MB" in output
     assert not list(study.root.glob(".dataset*/*"))
     assert contents(study.dataset_path) == contents(built.dataset_path)
 
@@ -340,3 +340,18 @@ def test_radars_that_stand_otherwise_than_in_training_are_refused(built):
             pairing = pair_frames({radar.name: radar.frames for radar in radars})
             with nullcontext() if order is paths else pytest.raises(InputError, match="Capture 1"):
                 check_order(radars, pairing, rfdataset.Grid())
+
+
+def test_a_person_who_only_breathes_is_not_flagged(study):
+    plan = Plan(subjects=["s01"], seconds=4, true_labels=True, activities=["breathe"], effects=[])
+    (take,) = simulate(study, plan)
+    rfdataset.build(study, workers=1)
+    assert not samples_of(study, take.id, ["flags"])["flags"].any()
+    data = rfdataset.open(study.dataset_path)
+    found = samples_of(study, take.id, ["presence_horizontal", "pose"])
+    assert (
+        np.median(
+            np.abs(peak_m(data, found["presence_horizontal"]) - found["pose"][:, 0, 1, 1::-1])
+        )
+        < 0.2
+    )

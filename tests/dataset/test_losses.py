@@ -12,6 +12,7 @@ import rfcapture
 import rfdataset
 from rfcore.errors import InputError
 from rfcore.scratch import clear_abandoned
+from tests.capture.drivers.takes import film
 from tests.dataset.studies import contents, point_take
 from tools.benchmarks.bench_safety import flip_and_build
 
@@ -140,3 +141,13 @@ def test_a_stored_take_of_ten_years_is_named_and_not_laid_on_a_grid(study, build
     take.manifest.start_ns, take.manifest.end_ns = 0, 10 * 365 * 86_400 * 10**9
     take.manifest.save(take.path)
     assert "timestamps probably jump" in build(exit_code=1)["failed"][take.id]
+
+
+def test_a_jump_in_timestamps_is_refused_on_import(study, run, tmp_path):
+    film(tmp_path / "cam.mkv", 6)
+    seconds = 1_435_000_000 + np.arange(6) / 25 + 315_360_000 * (np.arange(6) > 2)
+    np.savetxt(tmp_path / "cam.csv", seconds, "%.3f", header="time_s", comments="")
+    said = run(
+        "rfcapture import --scene a", tmp_path / "cam.mkv", cwd=study.root, exit_code=2
+    ).output
+    assert "cam lasts 315,360,000 s" in said and "after frame 3" in said

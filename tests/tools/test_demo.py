@@ -12,6 +12,7 @@ import pytest
 import xarray
 import zarr
 
+import rfcalib
 import rfcapture
 from rfrig.sim import scoring
 from tests.tools import manual
@@ -107,6 +108,14 @@ def test_the_installed_packages_hold_every_file_of_the_source():
 def copy(demo, tmp_path):
     yield Path(shutil.copytree(demo[0].root, tmp_path / "my lab", copy_function=os.link))
     shutil.rmtree(tmp_path)
+
+
+def test_a_build_calibrates_and_labels_again_what_is_damaged(copy, run):
+    for file in (copy / "calibration/cameras.toml", copy / "poses/lab1/0002.npz"):
+        file.unlink()  # it is a hard link
+        file.write_bytes(b"\xff" * 99)
+    assert not json.loads(run("rfdataset build --json", cwd=copy).stdout)["computed_rows"]
+    assert len(rfcalib.load_cameras(copy / "calibration/cameras.toml")) == 13
 
 
 def test_a_report_notices_a_newer_calibration(copy, run):

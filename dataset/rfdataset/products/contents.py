@@ -14,11 +14,14 @@ from rfcore.skeleton import BODY, Skeleton
 from rfdataset.products.cubes import Cubes
 from rfdataset.products.heatmaps import Heatmaps
 from rfdataset.products.points import Points
+from rfdataset.products.presence import Presence
 from rfdataset.products.product import DECIBEL_REFERENCE, Product
 from rfdataset.storage.layout import Grid
 
-PRODUCTS: dict[str, type[Product]] = {kind.name: kind for kind in (Heatmaps, Cubes, Points)}
-OF_RAW_FRAMES, OF_POINTS = (Heatmaps.name, Cubes.name), (Points.name,)
+PRODUCTS: dict[str, type[Product]] = {
+    kind.name: kind for kind in (Heatmaps, Cubes, Presence, Points)
+}
+OF_RAW_FRAMES, OF_POINTS = (Heatmaps.name, Cubes.name, Presence.name), (Points.name,)
 """What is built by default."""
 
 ProductName = str | type[Product]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from rfcore.arrays import Floats, Ints
+import rfsync
+from rfcore.arrays import Bools, Floats, Ints
 from rfcore.skeleton import Skeleton
 from rfdataset.preprocessing import sample_heatmaps
 from rfdataset.products.product import Product, Radar, columns, moments, widened
@@ -19,10 +20,13 @@ BEAM_HALF_ANGLE_RAD = np.radians(70)
 WEAK_ECHO_DB = 12.0  # the strongest of a body's worth of noise cells is about 9 dB over the median
 SIDELOBE_DB = 32.0  # this far under a map's peak, the peak's own sidelobes are the background
 BODY_MARGIN_M = 0.25
+WEAK_PRESENCE_DB = 3.0  # over the strongest of a body's worth of noise cells
+_PAUSE_NS = 1_000_000_000
 
 
 class Heatmaps(Product):
-    name, axes, dtype = "heatmap", ("sample", "lag", "depth", "across"), "float16"
+    name, dtype = "heatmap", "float16"
+    axes: ClassVar[tuple[str, ...]] = ("sample", "lag", "depth", "across")
 
     def shape(self, radar: Radar) -> tuple[int, ...]:
         return (LAGS, *self.grid.shape)
@@ -41,7 +45,9 @@ class Heatmaps(Product):
         return [radar_path(radar, name) for name in ("mean_db", "std_db", "echo_db")]
 
     def measure(self, rows: Iterable[Array], radar: RadarRecord, pose_m: Floats) -> list[Array]:
-        pairs = zip(map(widened, rows), _boxes(self.grid, radar.to_heatmap(pose_m)), strict=True)
+        pairs = zip(
+            map(widened, rows), body_boxes(self.grid, radar.to_heatmap(pose_m)), strict=True
+        )
         return columns([(*moments(maps), _echo_db(maps, boxes)) for maps, boxes in pairs], 3)
 
     def flags(
@@ -52,11 +58,23 @@ class Heatmaps(Product):
         beyond = np.abs(np.arctan2(across_m, depth_m)) > BEAM_HALF_ANGLE_RAD
         for values_m, (low_m, high_m) in ((depth_m, grid.depth_m), (across_m, grid.across_m)):
             beyond |= (values_m < low_m) | (values_m > high_m)
-        weak = samples[radar_path(name, "echo_db")] < WEAK_ECHO_DB
-        return beyond.any(axis=(1, 2)) * int(Flag.OUT_OF_BEAM) | weak * int(Flag.WEAK_ECHO)
+        return beyond.any(axis=(1, 2)) * int(Flag.OUT_OF_BEAM) | _weak(name, samples) * int(
+            Flag.WEAK_ECHO
+        )
 
     def describe(self, arrays: Mapping[str, Rows]) -> str:
         return f"Heatmaps: {', '.join(rows.radar for rows in arrays.values())}; {self.grid}"
+
+
+def _weak(radar: str, samples: Mapping[str, Array]) -> Bools:
+    """[sample] whether no map shows the person. A breathing chest is still for a moment."""
+    unknown = np.full(len(samples["pose"]), np.nan)
+    moving_db = samples.get(radar_path(radar, "echo_db"), unknown)
+    present_db = samples.get(radar_path(radar, "presence_echo_db"), unknown)
+    time_ns = samples["time_ns"]
+    shown_ns = time_ns[present_db >= WEAK_PRESENCE_DB]
+    shown = (moving_db >= WEAK_ECHO_DB) | (rfsync.nearest(shown_ns, time_ns, _PAUSE_NS) >= 0)
+    return ~shown & ~(np.isnan(moving_db) & np.isnan(present_db))
 
 
 def heatmap_points(radar: RadarRecord | Mapping[str, Any], points_m: Floats) -> Floats:
@@ -69,11 +87,11 @@ def heatmap_points(radar: RadarRecord | Mapping[str, Any], points_m: Floats) -> 
 
 def echoes_db(grid: Grid, radar: RadarRecord, pose_m: Floats, rows: list[Floats]) -> Floats:
     """[sample] how far the echo of each pose [sample, keypoint, xyz] rises over the background."""
-    boxes = _boxes(grid, radar.to_heatmap(pose_m[:, None]))
+    boxes = body_boxes(grid, radar.to_heatmap(pose_m[:, None]))
     return np.array([_echo_db(widened(row), box) for row, box in zip(rows, boxes, strict=True)])
 
 
-def _boxes(grid: Grid, points_m: Floats) -> Ints:
+def body_boxes(grid: Grid, points_m: Floats) -> Ints:
     """The cells [sample, person, (first, stop), (depth, across)] of each body; empty if none."""
     origin_m = np.array([grid.depth_m[0], grid.across_m[0]])
     low_m = np.fmin.reduce(points_m, axis=2) - BODY_MARGIN_M - grid.cell_m / 2

@@ -39,6 +39,7 @@ _MEANINGS = {
         "doppler": "m/s, positive recedes",
         "heatmap": "dB",
         "range_doppler": "dB",
+        "presence": "dB",
         "points": "m, m, m, m/s (positive recedes), and the radar's own intensity or SNR in dB",
     },
 }

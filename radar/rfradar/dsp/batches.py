@@ -10,8 +10,7 @@ from rfcore.errors import InputError
 from rfcore.workers import cores, in_threads
 from rfradar.dsp.cubes import check_doppler, range_doppler
 from rfradar.dsp.imaging import Imager
-from rfradar.dsp.motion import alignment_weights
-from rfradar.profile import Profile
+from rfradar.dsp.signals import Signals, waveform
 from rfradar.raw.capture import Capture
 
 _BACKGROUND_FRAMES = 200
@@ -50,7 +49,7 @@ def heatmap_batches(
     frames = _chosen(frames, allowed)
     if complex_values and loops > 1:
         raise InputError("Loops are averaged in power, which has no phase. Image one loop.")
-    signals_of = _Signals(capture, imager, loops)
+    signals_of = Signals(capture, imager, loops)
     room = None if background is None else _empty_room(background, capture, imager)
 
     def work(batch: Ints) -> np.ndarray:
@@ -145,54 +144,15 @@ def _in_batches(
         yield from zip(batches, in_threads(work, batches), strict=True)
 
 
-def _waveform(profile: Profile) -> tuple[object, ...]:
-    sweep = profile.start_hz, profile.slope_hz_per_s, profile.sample_rate_hz, profile.adc_start_s
-    return *sweep, profile.samples, profile.board, profile.transmitters, profile.enabled_rx
-
-
-class _Signals:
-    """Reads what an imager focuses: calibrated, aligned [frame, loop, channel, sample]."""
-
-    def __init__(self, capture: Capture, imager: Imager, loops: int) -> None:
-        profile = capture.profile
-        if _waveform(profile) != _waveform(imager.profile):
-            raise InputError("The capture and the imager have different waveforms or antennas.")
-        if not 1 <= loops <= profile.loops:
-            raise InputError(
-                f"{loops} loops were asked for, and a frame has {profile.loops}. "
-                f"Give a number from 1 to {profile.loops}."
-            )
-        self.capture, self.loops = capture, loops
-        self.chirps, self.receivers = imager.channels
-        slots = (np.arange(self.chirps.max() + 1) - self.chirps.mean()) / profile.chirps
-        self.weights = alignment_weights(slots, profile.loops, loops)
-        self.gain: Complexes = profile.channel_gain[imager.channels].astype(np.complex64)[:, None]
-        if capture.correction is not None:
-            self.gain = self.gain * capture.correction[imager.channels]
-
-    def __call__(self, frames: Ints) -> Complexes:
-        profile = self.capture.profile
-        chirps, _, recorded = self.weights.shape
-        out = np.empty((len(frames), self.loops, len(self.chirps), profile.samples), np.complex64)
-        for frame, signals in zip(frames.tolist(), out, strict=True):
-            raw = self.capture.mended(frame, slice(recorded)).reshape(recorded, profile.chirps, -1)
-            aligned: Floats = raw[:, :chirps].swapaxes(0, 1).astype(np.float32, order="C")
-            if recorded > 1:
-                aligned = self.weights @ aligned
-            by_rx = aligned.view(np.complex64).reshape(chirps, self.loops, profile.samples, -1)
-            np.multiply(by_rx[self.chirps, :, :, self.receivers].swapaxes(0, 1), self.gain, signals)
-        return out
-
-
 def _empty_room(background: Capture, capture: Capture, imager: Imager) -> Complexes:
     """[channel, sample]: the mean echo of a take with nobody in it."""
-    if _waveform(background.profile) != _waveform(capture.profile):
+    if waveform(background.profile) != waveform(capture.profile):
         raise InputError("The empty room has another waveform. Record it with the take's config.")
     if (background.correction is None) != (capture.correction is None):
         raise InputError("Open the take and its empty room with the same calibration.")
     valid = np.flatnonzero(background.valid)
     if not len(valid):
         raise InputError("The empty-room take has no whole frame. Record it again.")
-    signals_of = _Signals(background, imager, 1)
+    signals_of = Signals(background, imager, 1)
     chosen = valid[:: -(-len(valid) // _BACKGROUND_FRAMES)]
     return signals_of(chosen)[:, 0].mean(axis=0)

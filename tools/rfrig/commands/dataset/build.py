@@ -22,8 +22,8 @@ def _span(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.option(
     "--products",
     metavar="NAMES",
-    help="Any of heatmap, cube, points and package.module:Class, with commas. Default: as before, "
-    "or heatmap,cube of raw frames and points of a radar that gives only those.",
+    help="Any of heatmap, cube, presence, points and package.module:Class, with commas. Default: "
+    "as before, or the first three of raw frames, and points of a radar that gives only those.",
 )
 @click.option(
     "--depth", callback=_span, metavar="FROM:TO", help="Metres. Default: as before, or 0:8."
