@@ -28,13 +28,13 @@ bench-long: .venv-peers/installed
 
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python $(INSTALL) --editable ".[train,cluster,dev]"
+	$(BIN)/python $(INSTALL) --editable ".[train,onnx,cluster,dev]"
 	touch $@
 
 # aniposelib and mediapipe bring a second OpenCV wheel, which overwrites the first: keep one.
 .venv-peers/installed: setup.cfg constraints.txt tools/benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-peers
-	$(PEERS)/python $(INSTALL) --editable ".[train,cluster,dev,anipose,mediapipe]" \
+	$(PEERS)/python $(INSTALL) --editable ".[train,onnx,cluster,dev,anipose,mediapipe]" \
 		--requirement tools/benchmarks/requirements.txt
 	$(PEERS)/python -m pip uninstall --quiet --yes opencv-contrib-python
 	$(PEERS)/python $(INSTALL) --force-reinstall --no-deps opencv-python-headless

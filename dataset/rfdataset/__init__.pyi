@@ -12,6 +12,8 @@ from .reading.dataset import Dataset as Dataset
 from .reading.dataset import open as open
 from .reading.summary import summarize as summarize
 from .reading.verification import verify as verify
+from .scoring.predictions import score as score
+from .scoring.runs import summarised as summarised
 from .sources.arrays import ArrayTake as ArrayTake
 from .sources.arrays import write_arrays as write_arrays
 from .sources.study import build as build

@@ -1,31 +1,32 @@
 """The pose models: prediction speed, waiting for data, and their errors on a simulated study."""
 
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rfcore.text import read_json
+import numpy as np
+
 from tools.benchmarks.harness import (
     DATA,
     Figure,
     benchmark,
     best_seconds,
     long_benchmark,
-    run_command,
 )
 
-OURS = "rfpose-zoom"
-KEPT = Path("bench-results/pose-study").absolute()
-MINUTES = 10
-_TESTED = ",".join(f"t{number}" for number in range(1, 8))
-_TESTING = ["--subjects", _TESTED, "--seconds", 8, "--clips", DATA / "motion/test"]
-SESSIONS = (
-    ["--scenes", 4, "--subjects", 9, "--seconds", 14, "--clips", DATA / "motion/train"],
-    ["--scenes", "test1,test2", *_TESTING],
-    ["--scenes", "test3", *_TESTING, "--baffle"],
-)
+OURS, CAUSAL = "rfpose-track", "rfpose-track-causal"
+_REPEATED = ("rfpose-ot", OURS)
+_FOUND_CM = 50  # a pose that is further from a person on average is not theirs
+KEPT = Path("bench-results/pose-models").absolute()
+MINUTES, SEEDS = 3, 3
+SETS: dict[str, dict[str, Any]] = {
+    "train": {"samples": 21_500},
+    "test": {"samples": 2100, "activities": ["clips"], "seed": 1},
+    "three": {"samples": 560, "activities": ["clips"], "seed": 2, "people": 3},
+    "breathing": {"samples": 700, "activities": ["breathe"], "seed": 3},
+    "fan": {"samples": 2100, "people": 0, "effects": ["fan", "drift"], "seed": 4},
+}
 
 
 @benchmark
@@ -56,7 +57,7 @@ def speed(scratch: Path) -> Iterator[Figure]:
     config = replace(trained.config, shape=replace(trained.config.shape, narrowing=1))
     replace(trained, config=config, network=build_model(config, choose_machine("cpu"))).save(run)
     recording = Recording.of_take(study, take)
-    frames = max(len(radar.capture) for radar in recording.radars.values())
+    frames = max(len(radar.frames.time_ns) for radar in recording.radars.values())
     poses_s, filmed_s = best_seconds(
         lambda: reference.predict_poses(run, recording, [scratch / "poses.npz"], "cpu"),
         lambda: reference.predict_poses(run, recording, [scratch / "poses.mp4"], "cpu"),
@@ -71,62 +72,105 @@ def speed(scratch: Path) -> Iterator[Figure]:
     )
 
 
-def _dataset() -> Path:
-    """Made once and kept, less its raw frames, so that a stopped benchmark goes on."""
-    dataset, simulated = KEPT / "dataset.zarr", KEPT / "simulated"
-    if dataset.exists():
-        return dataset
-    if not simulated.exists():
-        if (KEPT / "simulating").exists():
-            shutil.rmtree(KEPT)
-        run_command(["rfcapture", "init", KEPT, "--simulated", "--profile", "one-loop"])
-        (KEPT / "simulating").touch()
-        for session in SESSIONS:
-            run_command(["rfrig", "simulate", "--labels", "truth", *session], KEPT)
-        (KEPT / "simulating").rename(simulated)
-    grid = ["--depth", "0.4:6.8", "--across", "-3.2:3.2"]
-    run_command(["rfdataset", "build", "--test-subject", _TESTED, *grid], KEPT)
-    shutil.rmtree(KEPT / "recordings")
-    return dataset
+def simulated(name: str) -> Path:
+    """One of `SETS`: two light-profile cascades, and a new body and room every 7 s."""
+    import tempfile
+    from dataclasses import replace
+
+    from rfcapture import create_study
+    from rfdataset import Grid
+    from rfrig.sim.bulk import load_clips
+    from rfrig.sim.teaching.lessons import Lessons, simulate_like
+    from rfrig.sim.teaching.likeness import Likeness
+
+    if not (path := KEPT / f"{name}.zarr").exists():
+        with tempfile.TemporaryDirectory() as folder:
+            like = Likeness.of(create_study(folder, simulated=True, cameras=0).root)
+        products = like.products if name in ("train", "test") else ["presence"]
+        like = replace(like, grid=Grid((0.4, 6.8), (-3.2, 3.2), 0.1), products=products)
+        found = load_clips(DATA / "motion" / ("train" if name == "train" else "test"))
+        clips = [clip for own in found.values() for clip in own]
+        simulate_like(like, path, Lessons(clips=clips, for_testing=name != "train", **SETS[name]))
+    return path
 
 
-def _overall_cm(errors: dict[str, Any]) -> dict[str, float]:
-    return {kind: 100 * errors[f"{kind}_m"]["overall"] for kind in ("absolute", "centred")}
+def _trained(model: str, seed: int = 0) -> dict[str, Any]:
+    """A run's report on the test set, with its least validation error."""
+    from rfdataset.reference import Settings, evaluate, train_reference
+
+    report = train_reference(
+        simulated("train"), Settings(model, MINUTES, seed=seed), runs_dir=KEPT / "runs"
+    )
+    assert report
+    return evaluate(report["run"], simulated("test"))
 
 
-def _validation_cm(run: Path) -> tuple[float, float]:
-    """The least error of the last phase, and by how much its last third lowered that."""
-    curve = read_json(run / "curves.json")["curve"]
-    errors_cm = [100 * p["validation"] for p in curve if p["phase"] == curve[-1]["phase"]]
-    return min(errors_cm), min(errors_cm[: 2 * len(errors_cm) // 3]) - min(errors_cm)
+def _cm(report: dict[str, Any], who: str = "model", kind: str = "absolute_m") -> float:
+    return float(100 * report["splits"]["test"][who][kind]["overall"])
 
 
 @long_benchmark
 def table(scratch: Path) -> Iterator[Figure]:
-    """Every pose model at one budget, on bodies, motions and placements that none has seen."""
-    import rfdataset
-    from rfdataset.reference import Settings, train_reference
+    """Every model for raw frames at one budget, on bodies, motions and rooms that none has seen."""
     from rfdataset.reference.catalogue import MODELS
 
-    dataset, test_cm = _dataset(), {}
-    yield Figure("Simulated samples", len(rfdataset.open(dataset)), "samples", at_least=5000)
-    for model in [name for name, kind in MODELS.items() if kind.reads == "heatmap"]:
-        report = train_reference(dataset, Settings(model, MINUTES), runs_dir=KEPT / "runs")
-        assert report
-        validation_cm, fall_cm = _validation_cm(report["run"])
-        rows = {model: "model"} if test_cm else {"mean pose at peak": "baseline", model: "model"}
-        for name, who in rows.items():
-            test, baffle = (_overall_cm(report["splits"][s][who]) for s in ("test", "baffle"))
-            beside = "centred {:.1f}; behind the baffle {absolute:.1f}, centred {centred:.1f}"
-            beside = beside.format(test["centred"], **baffle)
-            if who == "model":
-                beside += f"; validation {validation_cm:.1f}, {fall_cm:.1f} lower in the last third"
-            yield Figure(f"{name}, simulated test set", test["absolute"], "cm", beside=beside)
-            test_cm[name] = test
+    test_cm = {}
+    for model in [name for name, kind in MODELS.items() if kind.reads in ("heatmap", "presence")]:
+        reports = [_trained(model, seed) for seed in range(SEEDS if model in _REPEATED else 1)]
+        errors_cm = [_cm(report) for report in reports]
+        test_cm[model], first = float(np.mean(errors_cm)), reports[0]
+        beside = (
+            f"seeds {np.round(errors_cm, 1)}; MPJPE {_cm(first, kind='root_relative_m'):.1f}; "
+            f"PA-MPJPE {_cm(first, kind='procrustes_m'):.1f}; "
+            f"validation {100 * first['training']['chosen']['validation']:.1f}; "
+            f"mean pose at peak {_cm(first, 'baseline'):.1f}"
+        )
+        most_cm = {OURS: 9, "rfpose-ot": 0.75 * _cm(first, "baseline")}.get(model)
+        most_cm = 1.15 * test_cm[OURS] if model == CAUSAL else most_cm
+        yield Figure(f"{model}, simulated", test_cm[model], "cm", at_most=most_cm, beside=beside)
 
-    ours = test_cm[OURS]
-    best_cm, best = min((cm["absolute"], n) for n, cm in test_cm.items() if "rfpose-ot" in n)
-    yield Figure(f"{OURS} against {best}", ours["absolute"] / best_cm, "of its error", at_most=0.5)
-    for kind, mean_cm in test_cm["mean pose at peak"].items():
-        work = f"{OURS} against the mean pose, {kind}"
-        yield Figure(work, 100 * (1 - ours[kind] / mean_cm), "% lower", at_least=30)
+
+def followed(run: Path, name: str) -> tuple[Any, float]:
+    """As `predict` sees a set: each labelled person's error in cm, and others' poses a sample."""
+    from scipy.optimize import linear_sum_assignment
+
+    import rfdataset
+    from rfdataset.reference import load_model
+    from rfdataset.reference.predicting.stream import predictions
+
+    trained, data = load_model(run, "cpu"), rfdataset.open(simulated(name))
+    fields, errors_cm, extra = data.fields_of(trained.network.reads), [], 0
+    for take in range(len(data.takes)):
+        own = data.read(data.array("take") == take, ["time_ns", "pose", *fields])
+        samples = zip(own["time_ns"].tolist(), np.stack([own[f] for f in fields], 1), strict=True)
+        for one, true_m in zip(predictions(trained, samples), own["pose"], strict=True):
+            true_m = true_m[np.isfinite(true_m[:, 0, 0])]
+            found_m = np.array(list(one.poses_m.values())).reshape(-1, *true_m.shape[1:])
+            apart_cm = 100 * np.linalg.norm(true_m[:, None] - found_m, axis=-1).mean(axis=-1)
+            matched_cm = apart_cm[linear_sum_assignment(apart_cm.clip(max=_FOUND_CM))]
+            matched_cm = matched_cm[matched_cm < _FOUND_CM]
+            errors_cm += [*matched_cm, *[np.nan] * (len(true_m) - len(matched_cm))]
+            extra += len(found_m) - len(matched_cm)
+    return np.array(errors_cm), extra / len(data)
+
+
+@long_benchmark
+def people(scratch: Path) -> Iterator[Figure]:
+    run = _trained(OURS)["run"]
+    found = {name: followed(run, name) for name in SETS if name != "train"}
+    share = {name: 100 * np.isfinite(cm).mean() for name, (cm, _) in found.items() if len(cm)}
+    one_cm, three_cm = (np.nanmean(found[name][0]) for name in ("test", "three"))
+    yield Figure(
+        "One person: found",
+        share["test"],
+        "%",
+        beside=f"{one_cm:.1f} cm; {found['test'][1]:.3f} false poses a sample",
+    )
+    yield Figure("A person who only breathes: found", share["breathing"], "%", at_least=98)
+    yield Figure(
+        "An empty room with a fan: a pose", 100 * found["fan"][1], "% of samples", at_most=0.1
+    )
+    yield Figure("Three people: found", share["three"], "%", at_least=95)
+    yield Figure(
+        "Their error", three_cm / one_cm, "x one person's", at_most=1.3, beside=f"{three_cm:.1f} cm"
+    )

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from rfdataset.storage.records import StoredTake
 
 
-def open(path: Location, split: str | None = None, fields: Sequence[str] | None = None) -> Dataset:
+def open(
+    path: Location | Store, split: str | None = None, fields: Sequence[str] | None = None
+) -> Dataset:
     """Open a dataset, or one split of it. `fields` chooses what `data[i]` holds.
 
     `path` is a folder, or an https:// or s3:// address.

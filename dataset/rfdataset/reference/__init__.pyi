@@ -1,5 +1,6 @@
 from .engine.runs import newest_run as newest_run
 from .evaluation import evaluate as evaluate
+from .pose.exporting import export_onnx as export_onnx
 from .pose.model import PoseModel as PoseModel
 from .pose.model import Shape as Shape
 from .pose.stored import load_model as load_model
@@ -7,3 +8,4 @@ from .predicting.prediction import predict_poses as predict_poses
 from .predicting.recording import Recording as Recording
 from .settings import Settings as Settings
 from .training import train_reference as train_reference
+from .training import train_runs as train_runs

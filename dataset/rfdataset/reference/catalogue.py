@@ -15,6 +15,7 @@ from rfdataset.reference.pose.models.baselines import MMPose, RFPose3D
 from rfdataset.reference.pose.models.mars_cnn import MarsCNN
 from rfdataset.reference.pose.models.rfpose_ot import NoCentredLoss, NoTransport, RFPoseOT
 from rfdataset.reference.pose.models.rfpose_points import RFPosePoints
+from rfdataset.reference.pose.models.rfpose_track import CausalTrack, RFPoseTrack
 from rfdataset.reference.pose.models.rfpose_zoom import RFPoseZoom
 
 MODELS: dict[str, type[Model]] = {
@@ -24,6 +25,8 @@ MODELS: dict[str, type[Model]] = {
     "mm-pose": MMPose,
     "rf-pose3d": RFPose3D,
     "rfpose-zoom": RFPoseZoom,
+    "rfpose-track": RFPoseTrack,
+    "rfpose-track-causal": CausalTrack,
     "rfpose-points": RFPosePoints,
     "mars-cnn": MarsCNN,
     "3d-open": Open3D,
@@ -49,3 +52,7 @@ def default_model(data: Dataset) -> str:
     """The first whose product every radar of the dataset has."""
     usable = (kind for kind in _DEFAULTS if len(data.fields_of(kind.reads)) == len(data.radars))
     return model_name(next(usable, _DEFAULTS[0]))
+
+
+def names_activities(model: str | type[Model] | None) -> bool:
+    return model is not None and issubclass(model_class(model_name(model)), Classifier)

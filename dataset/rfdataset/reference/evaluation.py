@@ -15,6 +15,8 @@ from rfdataset.reference.engine.model import Model, Task
 from rfdataset.reference.engine.runs import FORMAT_VERSION, load_finished
 from rfdataset.reference.pose.model import PoseModel
 from rfdataset.reference.pose.task import PoseTask
+from rfdataset.scoring.words import duration
+from rfdataset.storage.store import Location, Store
 
 
 def task_of(model: type[Model]) -> type[Task]:
@@ -23,7 +25,7 @@ def task_of(model: type[Model]) -> type[Task]:
 
 def evaluate(
     run: str | os.PathLike[str],
-    dataset: str | os.PathLike[str],
+    dataset: Location | Store,
     device: str | None = None,
     save: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
@@ -43,8 +45,32 @@ def evaluate(
         "format_version": FORMAT_VERSION,
         "model": config["model"],
         "dataset_fingerprint": data.attrs["fingerprint"],
+        "seed": config["seed"],
+        "recipe": _recipe(config, facts["training"], data.attrs["fingerprint"]),
+        "fold": data.attrs.get("fold"),
         "training": facts["training"],
         **task.score(Path(run), data, folder, device, Path(save) if save else None),
     }
     write_json(folder / "metrics.json", metrics)
     return {"run": Path(run), "folder": folder} | metrics
+
+
+def _recipe(config: dict[str, Any], training: dict[str, Any], scored_on: str) -> str:
+    """How it was trained, in words that differ whenever a setting does, but for the seed."""
+    schedule = config["schedule"]
+    counts = training["samples"]  # an activity model has them for each fold
+    samples = (counts[0] if isinstance(counts, list) else counts)["train"]
+    epochs = schedule["steps"][-1] * schedule["batch"] / samples
+    length = duration(schedule["budget_s"]) if schedule["budget_s"] else f"{epochs:.0f} epochs"
+    parts = [length, f"batch {schedule['batch']}", *["augmented"] * config["augment"]]
+    for key, words in (
+        ("context", "context {}"),
+        ("folds_by", "folds by {}"),
+        ("started_from", "from {:.8}"),
+    ):
+        parts += [words.format(config[key])] if key in config else []
+    if rate := schedule.get("learning_rate"):
+        parts.append(f"rate {rate:g}")
+    if config["dataset_fingerprint"] != scored_on:
+        parts.append(f"on dataset {config['dataset_fingerprint'][:8]}")
+    return ", ".join(parts)

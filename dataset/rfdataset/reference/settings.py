@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,14 @@ from rfdataset.reference.engine.model import Model
 MAX_CONTEXT = 64
 MAX_MINUTES = 43_200
 MAX_SEED = 2**32 - 1
+_RANGES = {
+    "context": (1, MAX_CONTEXT),
+    "max_folds": (1, FOLDS),
+    "seed": (0, MAX_SEED),
+    "epochs": (0.001, 100_000),
+    "batch": (2, 65_536),
+    "learning_rate": (1e-9, 10),
+}
 
 
 @dataclass(frozen=True)
@@ -26,8 +35,12 @@ class Settings:
     augment: bool | None = None
     seed: int = 0
     device: str | None = None
-    folds: str | None = None  # of an activity model: by person, take or antenna
+    folds: str | None = None  # person; for an activity model also take or antenna
     max_folds: int | None = None  # train only the first ones
+    epochs: float | None = None  # of the last phase; the others keep their proportion
+    batch: int | None = None
+    learning_rate: float | None = None  # the highest of its course
+    start_from: str | os.PathLike[str] | None = None  # a pose model's run, to go on from
 
     def __post_init__(self) -> None:
         if self.model is not None:
@@ -35,19 +48,23 @@ class Settings:
         raise_problems("These settings cannot be used:", self._problems())
 
     def _problems(self) -> Iterator[str]:
+        for option, (low, high) in _RANGES.items():
+            if (value := getattr(self, option)) is not None and not low <= value <= high:
+                yield f"{_flag(option)} is {value:g}; it must be from {low:,} to {high:,}."
         if self.minutes is not None and not 0 < self.minutes <= MAX_MINUTES:
             yield f"--minutes is {self.minutes:g}; it must be above 0 and at most {MAX_MINUTES:,}."
-        if self.minutes is not None and self.paper:
-            yield "--minutes and --paper each set the schedule. Give one of them."
-        if self.context is not None and not 1 <= self.context <= MAX_CONTEXT:
-            yield f"--context is {self.context}; it must be from 1 to {MAX_CONTEXT}."
-        for option in ("context", "folds", "max_folds") if self.model else ():
+        for other in ("paper", "epochs"):
+            if self.minutes is not None and getattr(self, other):
+                yield f"--minutes and --{other} each set the schedule. Give one of them."
+        if self.batch and self.batch % 2:
+            yield f"--batch is {self.batch}; it must be even."
+        for option in ("context", "max_folds", "start_from") if self.model else ():
             if getattr(self, option) and option not in model_class(str(self.model)).options:
                 others = ", ".join(name for name, kind in MODELS.items() if option in kind.options)
-                yield f"--{option.replace('_', '-')} is not for {self.model}. It is for {others}."
+                yield f"{_flag(option)} is not for {self.model}. It is for {others}."
         if self.folds not in (None, *LEAKS):
             yield f"--folds is '{self.folds}'; it must be one of {', '.join(LEAKS)}."
-        if self.max_folds is not None and not 1 <= self.max_folds <= FOLDS:
-            yield f"--max-folds is {self.max_folds}; it must be from 1 to {FOLDS}."
-        if not 0 <= self.seed <= MAX_SEED:
-            yield f"--seed is {self.seed}; it must be from 0 to {MAX_SEED}."
+
+
+def _flag(option: str) -> str:
+    return "--" + option.removeprefix("start_").replace("_", "-")

@@ -17,14 +17,23 @@ from rfdataset.reference.engine.curves import draw_curves
 from rfdataset.reference.engine.devices import choose_machine, joined
 from rfdataset.reference.engine.loop import Trainer
 from rfdataset.reference.engine.model import Task
-from rfdataset.reference.engine.reporting import duration
-from rfdataset.reference.engine.runs import CHECKPOINT, FORMAT_VERSION, MODEL, claimed
+from rfdataset.reference.engine.runs import (
+    CHECKPOINT,
+    FORMAT_VERSION,
+    MODEL,
+    claimed,
+    load_finished,
+)
 from rfdataset.reference.evaluation import evaluate, task_of
+from rfdataset.reference.pose.model import PoseModel
 from rfdataset.reference.settings import Settings
+from rfdataset.scoring.folds import person_folds
+from rfdataset.scoring.words import duration
+from rfdataset.storage.store import Location, Store, open_store
 
 
 def train_reference(
-    dataset: str | os.PathLike[str],
+    dataset: Location | Store,
     settings: Settings | None = None,
     *,
     runs_dir: str | os.PathLike[str] = "runs",
@@ -37,9 +46,9 @@ def train_reference(
     `announce` hears the plan before training starts. Under `torchrun`, the first process alone
     announces, writes and reports; the others return None.
     """
-    settings = settings or Settings()
+    dataset = open_store(dataset)
+    settings = _with_model(settings or Settings(), dataset)
     machine = choose_machine(settings.device)
-    settings = replace(settings, model=settings.model or default_model(rfdataset.open(dataset)))
     model = model_class(str(settings.model))
     task = task_of(model).plan(dataset, model, settings, machine)
     config = task.config
@@ -66,6 +75,39 @@ def train_reference(
         for checkpoint in run.glob(f"*{CHECKPOINT}"):
             checkpoint.unlink()
         return evaluate(run, dataset, machine.device.type)
+
+
+def train_runs(
+    dataset: Location,
+    settings: Settings | None = None,
+    seeds: int = 1,
+    *,
+    runs_dir: str | os.PathLike[str] = "runs",
+    announce: Callable[[str], object] = lambda line: None,
+) -> list[dict[str, Any]]:
+    """`train_reference` for `seeds` seeds from that of `settings` on; gives each run's report.
+
+    With `folds="person"`, a pose model is also trained once for each subject, who is left out.
+    `rfdataset.summarised(reports)` gives the means and deviations.
+    """
+    stores = [open_store(dataset)]
+    settings = _with_model(settings or Settings(), stores[0])
+    if settings.folds == "person" and issubclass(model_class(str(settings.model)), PoseModel):
+        stores, settings = person_folds(stores[0]), replace(settings, folds=None)
+    each = [(replace(settings, seed=settings.seed + n), s) for n in range(seeds) for s in stores]
+    reports = []
+    for number, (own, store) in enumerate(each, 1):
+        announce(f"\nRun {number} of {len(each)}")
+        reports.append(train_reference(store, own, runs_dir=runs_dir, announce=announce))
+    return list(filter(None, reports))
+
+
+def _with_model(settings: Settings, store: Store) -> Settings:
+    if settings.model is None and settings.start_from:
+        return replace(
+            settings, model=load_finished(Path(settings.start_from))[1]["config"]["model"]
+        )
+    return replace(settings, model=settings.model or default_model(rfdataset.open(store)))
 
 
 def _train(task: Task, run: Path, announce: Callable[[str], object]) -> None:

@@ -37,7 +37,9 @@ Location = str | os.PathLike[str]
 """A dataset's folder, or its https:// or s3:// address."""
 
 
-def open_store(location: Location) -> Store:
+def open_store(location: Location | Store) -> Store:
+    if isinstance(location, Store):
+        return location
     if "://" not in str(location):
         return Store(Path(location))
     from rfdataset.storage.remote import RemoteStore
@@ -66,6 +68,7 @@ class Store:
                 f"{root} has no consolidated metadata. Call zarr.consolidate_metadata on it."
             )
         self._nodes = {path: node for path, node in nodes.items() if node["node_type"] == "array"}
+        self.replaced: dict[str, Array] = {}  # small arrays that a view has in place of these
         self._shards: dict[tuple[str, int], str | None] = {}
 
     @property
@@ -100,6 +103,8 @@ class Store:
 
     def load(self, path: str) -> Array:
         """A whole small array, checked and read-only."""
+        if path in self.replaced:
+            return self.replaced[path]
         node, shape = self._nodes[path], self.shape(path)
         chunk = tuple(node["chunk_grid"]["configuration"]["chunk_shape"])
         if node["codecs"] != CHECKED or chunk != shape:
@@ -201,5 +206,5 @@ class Store:
         if self._current_stamp() == self._stamp:
             return
         now = open_store(self.root)
-        now.require(self.attrs["fingerprint"])
+        now.require(self.stored_attrs["fingerprint"])
         self._stamp = now._stamp

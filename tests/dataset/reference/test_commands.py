@@ -18,7 +18,7 @@ from rfdataset.reference import Settings
 from rfdataset.reference.catalogue import MODELS
 from rfdataset.reference.engine.devices import Machine
 from rfdataset.reference.pose.planning import plan
-from rfdataset.reference.pose.selection import single_person
+from rfdataset.scoring.selection import single_person
 from tests.dataset.reference.gaits import people
 from tests.dataset.reference.walks import GRID, usual_takes, walk, write
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from rfdataset.reference.pose.metrics import MeanPose, peaks_m, pose_errors
+from rfdataset.reference.pose.baseline import MeanPose, peaks_m
+from rfdataset.scoring.errors import pose_errors
 from tests.dataset.reference.walks import BODY_M, GRID, blobs_db
 
 TRUE_M = np.stack([BODY_M] * 4)

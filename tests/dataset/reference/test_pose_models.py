@@ -13,7 +13,7 @@ from rfdataset.reference.pose.model import Shape
 from rfdataset.reference.pose.models.baselines import MMPose, RFPose3D
 from rfdataset.reference.pose.models.cropping import CELLS, Cropper, cell_centres_m
 from rfdataset.reference.pose.models.rfpose_zoom import RFPoseZoom
-from tests.dataset.reference.walks import BODY_M, walk, write
+from tests.dataset.reference.walks import BODY_M, exercise, walk, write
 
 MOUNTINGS = [[[0, 0, 1], [1, 0, 0]], [[0.4, 0, 1], [0, 0, 1]]]
 DEPTH_M, ACROSS_M = 0.55 + 0.1 * np.arange(60), -2.95 + 0.1 * np.arange(60)
@@ -123,3 +123,11 @@ def test_each_learns_despite_missing_labels(tmp_path, model, radars, within_m):
     chosen = Settings(model, minutes=0.02, context=1, device="cpu")
     report = train_reference(write(tmp_path, takes), chosen, runs_dir=tmp_path)
     assert report["splits"]["test"]["model"]["absolute_m"]["overall"] < within_m
+
+
+@pytest.mark.parametrize(("model", "minutes"), [("rfpose-ot", 0.09), ("rfpose-zoom", 0.04)])
+def test_it_learns_poses_and_not_only_places(tmp_path, model, minutes):
+    takes = [exercise(150, n, split=split) for n, split in enumerate(["train"] * 3 + ["test"])]
+    settings = Settings(model, minutes, device="cpu", augment=False)
+    score = train_reference(write(tmp_path, takes), settings, runs_dir=tmp_path)["splits"]["test"]
+    assert score["model"]["centred_m"]["overall"] < 0.6 * score["baseline"]["centred_m"]["overall"]

@@ -1,4 +1,4 @@
-"""One single-chip radar, from `record` to `predict`."""
+"""One single-chip radar, from a take to `predict`."""
 
 import json
 import re
@@ -12,18 +12,17 @@ import rfcapture
 import rfdataset
 from rfdataset.reference import load_model
 from rfdataset.reference.pose.inputs import Inputs
-from rfdataset.reference.pose.selection import PoseSamples
 from rfdataset.reference.pose.stored import predict
+from rfdataset.scoring.selection import PoseSamples
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, run):
     folder = tmp_path_factory.mktemp("une seule puce à")
-    run("rfcapture init --simulated --preset single-chip", cwd=folder)
-    run("rfcapture record --scene lab1 --board --seconds 12", cwd=folder)
-    run("rfcapture record --scene lab1 --subject s01 --seconds 10", cwd=folder)
+    run("rfcapture init --simulated --preset single-chip --cameras 0", cwd=folder)
+    run("rfrig simulate --scenes lab1 --seconds 8 --labels truth --effect none", cwd=folder)
     study = rfcapture.Study.find(folder)
-    run("rfdataset build --split 100/0 --cell 0.1 --workers 1", cwd=folder)
+    run("rfdataset build --split 100/0 --products heatmap --cell 0.1 --workers 1", cwd=folder)
     run("rfdataset train-reference --model rfpose-zoom --minutes 0.04 --device cpu", cwd=folder)
     yield study
     shutil.rmtree(folder)
@@ -34,7 +33,7 @@ def raw_files(study):
 
 
 def test_a_take_gives_the_poses_that_its_dataset_gives(study, run):
-    run("rfdataset predict lab1/2 --device cpu", cwd=study.root)
+    run("rfdataset predict lab1/1 --device cpu", cwd=study.root)
     found, data = np.load(study.root / "predicted.npz"), rfdataset.open(study.dataset_path)
     columns = data.read(fields=["pose", "pose_error_m", "take", "time_ns"]).values()
     pose_m, error_m, take, time_ns = columns
@@ -71,7 +70,7 @@ def test_raw_files_need_no_study(study, run, tmp_path):
 
 
 def test_an_empty_room_gives_no_poses(study, run, tmp_path):
-    profile = next(iter(study.takes()[1].radars.values())).profile
+    profile = next(iter(study.takes()[0].radars.values())).profile
     noise = np.random.default_rng(0).normal(0, 15, 200 * profile.frame_bytes // 2)
     noise.round().astype(np.int16).tofile(tmp_path / "empty.bin")
     line = f"rfdataset predict '{tmp_path / 'empty.bin'}' --config '{raw_files(study)[1]}' --json"
@@ -93,8 +92,8 @@ def test_another_waveform_is_refused(study, run, tmp_path):
     ("arguments", "words"),
     [
         ("lab1/7", "no take 'lab1/7'"),
-        ("lab1/2 -o poses.csv", "must end in .npz, .trc or .mp4"),
-        ("lab1/2 --upside-down 1", "knows its own radars"),
+        ("lab1/1 -o poses.csv", "must end in .npz, .trc or .mp4"),
+        ("lab1/1 --upside-down 1", "knows its own radars"),
         ("{raw} {raw} --config {config} --config {config}", "2 capture(s) were given"),
         ("{raw} {raw} --config {config}", "2 captures and 1 --config"),
         ("{raw} --config {config} --upside-down 2", "from 1 to 1"),

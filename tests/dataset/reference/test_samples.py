@@ -14,7 +14,7 @@ from rfdataset.reference.pose.augmentation import Mover
 from rfdataset.reference.pose.feeds import HeatmapFeed, model_input
 from rfdataset.reference.pose.inputs import Inputs
 from rfdataset.reference.pose.model import Shape
-from rfdataset.reference.pose.selection import context_offsets, hold_out, single_person
+from rfdataset.scoring.selection import context_offsets, hold_out, single_person
 from tests.dataset.reference.walks import BODY_M, GRID, blobs_db, walk, write
 
 

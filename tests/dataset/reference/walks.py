@@ -50,3 +50,17 @@ def usual_takes():
         walk(20, 1.0, split="train"),
         walk(30, 2.0, split="test"),
     ]
+
+
+def exercise(count, seed, **fields):
+    """The figure crouches and raises its arms as it circles. Each keypoint is a reflector."""
+    rng, take = np.random.default_rng(seed), walk(count, seed)
+    phase = rng.uniform(0, 6, (2, 1)) + np.array([[0.21], [0.33]]) * np.arange(count)
+    pose_m = take.pose_m[:, 0].copy()
+    pose_m[:, [3, 4, 6, 7], 2] += 0.5 * (1 + np.sin(phase[0]))[:, None] * [0.6, 1, 0.6, 1]
+    pose_m[..., 2] *= 0.8 + 0.2 * np.sin(phase[1])[:, None]
+    (x, y, z), (depth_m, across_m), maps = pose_m.T[..., None, None], GRID.axes_m, {}
+    for radar, depth, across in (("horizontal", y, x), ("vertical", np.hypot(x - 0.4, y), z - 1)):
+        magnitude = np.exp(-((depth_m[:, None] - depth) ** 2 + (across_m - across) ** 2) / 0.03)
+        maps[radar] = rfdataset.to_decibels(np.stack([magnitude.sum(axis=0) + 1e-3] * 2, axis=1))
+    return rfdataset.ArrayTake(maps, radars=RADARS, pose_m=pose_m[:, None], **fields)

@@ -57,7 +57,7 @@ class Plan:
 
 def simulate(study: Study, plan: Plan) -> list[Take]:
     """Add the plan's takes to a simulated study, after a board take if its video needs one."""
-    clips = _load_clips(plan.clips) if plan.clips else {}
+    clips = load_clips(plan.clips) if plan.clips else {}
     activities = itertools.cycle(plan.activities or sorted(clips) or ["walk"])
     _check(study, plan, [*clips, *ACTIVITIES])
     takes = []
@@ -188,7 +188,7 @@ def _cast(
             yield walker(body, plan.seconds, rng, activity)
 
 
-def _load_clips(folder: Path) -> dict[str, list[Motion]]:
+def load_clips(folder: Path) -> dict[str, list[Motion]]:
     """By activity, which is a file's name less any leading numbers: 02_05_boxing.npz."""
     clips: dict[str, list[Motion]] = {}
     for path in sorted(folder.glob("*.npz")):

@@ -36,7 +36,13 @@ class Rendering:
 
 
 def render_for_recording(
-    study: Study, scene: str, board: bool, seconds: float, subject: str | None, activity: str | None
+    study: Study,
+    scene: str,
+    board: bool,
+    seconds: float,
+    subject: str | None,
+    activity: str | None,
+    filmed: bool = True,
 ) -> Rendering:
     """Render the study's next take. One of `ACTIVITIES` is performed, and any other walked."""
     check_seconds(seconds)
@@ -50,7 +56,9 @@ def render_for_recording(
     usable = {name for name, p in plan_take(study).profiles.items() if not p.problems()}
     radars = {name: radar for name, radar in study.rig.radars.items() if name in usable}
     script = Script(
-        study.rig.model_copy(update={"radars": radars}),
+        study.rig.model_copy(
+            update={"radars": radars, "cameras": study.rig.cameras if filmed else {}}
+        ),
         seconds,
         people,
         board,

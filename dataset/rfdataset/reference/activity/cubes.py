@@ -21,7 +21,7 @@ from rfcore.progress import track
 from rfdataset.reading.cubes import PROJECTIONS
 from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.activity.networks import AXES, Branch
-from rfdataset.reference.pose.selection import single_person
+from rfdataset.scoring.selection import single_person
 from rfdataset.storage.layout import CUBE_FRAMES, radar_path
 
 STRIDE = 3  # samples from one cube to the next; nearer ones are all but the same

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-import rfdataset
 from rfcore.errors import InputError
 from rfcore.text import name_key
 from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.activity.cubes import Views, cube_layout, usable_cubes
 from rfdataset.reference.activity.folds import LEAKS, units, unseen
 from rfdataset.reference.activity.stored import TrainedFolds, probabilities
+from rfdataset.scoring.predictions import sets_for_testing
 from rfdataset.storage.layout import TRAIN, VALIDATION
 
 CROSS_VALIDATED = f"{TRAIN}+{VALIDATION}"
@@ -32,10 +32,7 @@ def activity_scores(trained: TrainedFolds, data: Dataset) -> dict[str, Any]:
             f"The model was trained on cubes of {config.cube}, and {data.path} has {found}. "
             "Record with the same chirp profile, or run `rfdataset train-reference` on this one."
         )
-    tests = [name for name in data.attrs["split_names"] if name not in (TRAIN, VALIDATION)]
-    sets = {CROSS_VALIDATED: cross_validated(data)} | {
-        n: rfdataset.open(data.path, n) for n in tests
-    }
+    sets = {CROSS_VALIDATED: cross_validated(data)} | sets_for_testing(data)
     return {
         "activities": config.activities,
         "folds": config.folds,

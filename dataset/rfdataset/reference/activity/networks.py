@@ -71,7 +71,7 @@ class Classifier(Model):
 
     def __init__(self, views: dict[str, Branch], classes: int, augmented: bool) -> None:
         super().__init__()
-        self.augmented = augmented
+        self.augmented, self._whole_cubes = augmented, views.get("cube") == _FULL["cube"]
         nets = {v: EfficientNet(len(AXES[v]), b.width, b.depth, b.stages) for v, b in views.items()}
         for view, net in nets.items():
             layout = torch.channels_last_3d if view == "cube" else torch.channels_last
@@ -114,6 +114,8 @@ class Classifier(Model):
             learning_rate=_learning_rate,
             budget_share=(1, 1),
             budget_epochs=(0, EPOCHS),
+            # At full size, one cube's activations take 1 to 2 GiB.
+            at_once=4 if self._whole_cubes else None,
         )
 
 

@@ -26,11 +26,11 @@ from rfdataset.reference.engine.devices import Machine, choose_machine
 from rfdataset.reference.engine.model import Fit, Task
 from rfdataset.reference.engine.order import batch_indices
 from rfdataset.reference.engine.phases import Batch
-from rfdataset.reference.engine.reporting import counted, duration
 from rfdataset.reference.engine.runs import CHECKPOINT, load_finished
 from rfdataset.reference.engine.schedule import BATCH, BUDGET_BATCH, Schedule, default_budget_s
 from rfdataset.reference.settings import Settings
-from rfdataset.storage.store import Location
+from rfdataset.scoring.words import counted, duration
+from rfdataset.storage.store import Store
 
 
 @dataclass
@@ -46,7 +46,7 @@ class ActivityTask(Task):
 
     @classmethod
     def plan(
-        cls, dataset: Location, kind: type[Classifier], settings: Settings, machine: Machine
+        cls, dataset: Store, kind: type[Classifier], settings: Settings, machine: Machine
     ) -> ActivityTask:
         if machine.device.type == "cpu":  # where bfloat16 halves the speed of these networks
             machine = replace(machine, bfloat16=False)
@@ -61,7 +61,8 @@ class ActivityTask(Task):
         if len(activities) < 2:
             raise InputError(
                 f"{model} needs cubes of at least two activities, and the train and validation "
-                f"splits of {dataset} have {f'only {activities[0]!r}' if activities else 'none'}"
+                f"splits of {dataset.root} "
+                f"have {f'only {activities[0]!r}' if activities else 'none'}"
                 f"{f' (skipped: {counted(skipped)})' if skipped else ''}. Record others with "
                 "`--activity`, or name them in takes.csv, then run `rfdataset build`."
             )
@@ -78,7 +79,9 @@ class ActivityTask(Task):
             model=model,
             seed=settings.seed,
             augment=not published if settings.augment is None else settings.augment,
-            schedule=Schedule(batch, [steps], [(0, EPOCHS)], budget_s),
+            schedule=Schedule(batch, [steps], [(0, EPOCHS)], budget_s).as_asked(
+                settings, len(folds[0].train), [EPOCHS]
+            ),
             dataset_fingerprint=data.attrs["fingerprint"],
             folds_by=by,
             folds=len(folds),
@@ -103,7 +106,7 @@ class ActivityTask(Task):
         yield f"Device: {self.machine.device.type}, {self.machine.precision}. Seed {config.seed}."
         steps = f"{schedule.steps[0]:,} steps of {schedule.batch} a fold"
         if schedule.budget_s is None:
-            yield f"Schedule: as published, {steps}."
+            yield f"Schedule: as published or set, {steps}."
         else:
             yield (
                 f"Schedule: a small model for {duration(schedule.budget_s)} on one recent CPU "

@@ -108,20 +108,39 @@ class Trainer:
         (group,) = optimizer.param_groups
         first, last = self.schedule.epochs[number]
         epochs_per_step = (last - first) / self.schedule.steps[number]
-        total = 0.0
+        total, scale = 0.0, 1.0
+        if asked := self.schedule.learning_rate:
+            scale = asked / max(map(phase.learning_rate, np.linspace(first, last, 1001).tolist()))
         for step, batch in zip(steps, self._batches(phase, steps), strict=True):
-            group["lr"] = phase.learning_rate(first + step * epochs_per_step)
-            with self.machine.autocast():
-                loss = phase.loss({k: v.to(self.machine.device) for k, v in batch.items()})
+            group["lr"] = scale * phase.learning_rate(first + step * epochs_per_step)
             optimizer.zero_grad()
-            loss.backward()
-            loss = loss.detach()
+            loss = self._backward(phase, batch)
             average([loss, *(p.grad for p in group["params"] if p.grad is not None)])
             total += loss.item()
             self._check_finite(total, f"the loss of step {step + 1}", phase)
             optimizer.step()
             advance(1)
         return total / len(steps)
+
+    def _backward(self, phase: Phase, batch: Batch) -> Tensor:
+        """Add up the gradient of the batch's loss, and return that loss."""
+        count, losses = len(next(iter(batch.values()))), []
+        step, device = phase.at_once or count, self.machine.device
+        try:
+            for first in range(0, count, step):
+                part = {
+                    name: values[first : first + step].to(device) for name, values in batch.items()
+                }
+                with self.machine.autocast():
+                    loss = phase.loss(part) * (min(step, count - first) / count)
+                loss.backward()
+                losses.append(loss.detach())
+        except torch.OutOfMemoryError as error:
+            raise RigError(
+                f"The {device.type} device has too little memory for a batch of {count}. Close "
+                "other programs on it, or give a smaller --batch. --minutes gives a smaller model."
+            ) from error
+        return torch.stack(losses).sum()
 
     def _batches(self, phase: Phase, steps: range) -> Iterator[Batch]:
         """Each step's batch, read while the step before it computes."""

@@ -15,7 +15,7 @@ from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.engine.devices import Machine
 from rfdataset.reference.engine.phases import Batch, Phase
 from rfdataset.reference.engine.runs import RunConfig
-from rfdataset.storage.store import Location
+from rfdataset.storage.store import Store
 
 if TYPE_CHECKING:
     from rfdataset.reference.settings import Settings
@@ -46,7 +46,7 @@ class Task(ABC):
 
     @classmethod
     @abstractmethod
-    def plan(cls, dataset: Location, model: Any, settings: Settings, machine: Machine) -> Self:
+    def plan(cls, dataset: Store, model: Any, settings: Settings, machine: Machine) -> Self:
         """`model` is the class that `settings` name."""
 
     @abstractmethod

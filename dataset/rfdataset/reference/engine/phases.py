@@ -23,3 +23,4 @@ class Phase:
     budget_share: tuple[float, float]  # of a time budget's first minute, and of the rest
     budget_epochs: tuple[int, int]  # the part of the learning rate's course that a budget follows
     validated: bool = True  # False while the model's own output is not being trained
+    at_once: int | None = None  # samples that fit in memory; a batch's gradient is summed over such

@@ -42,7 +42,10 @@ class RunConfig:
         return fingerprint(self.to_dict())
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        stored = asdict(self)
+        if self.schedule.learning_rate is None:  # so that earlier runs keep their fingerprints
+            del stored["schedule"]["learning_rate"]
+        return stored
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from torch.nn.functional import grid_sample
 from rfcore.arrays import Floats, Ints
 from rfcore.skeleton import MIRROR
 from rfdataset.reading.dataset import Dataset
-from rfdataset.reference.pose.metrics import centre_m
+from rfdataset.scoring.errors import centre_m
 from rfdataset.storage.layout import Grid
 
 # Turning about the radar and sliding along its line of sight keep the side of the body it sees.

@@ -12,6 +12,7 @@ from rfdataset.reference.engine.schedule import Schedule
 from rfdataset.reference.pose.feeds import Feed, feed_for
 from rfdataset.reference.pose.model import Shape
 from rfdataset.storage.layout import Grid
+from rfsync import SAMPLE_PERIOD_NS
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Config(RunConfig):
     radars: list[str]
     grid: dict[str, Any]
     product: str | None = None  # package.module:Class, if the model reads a lab's own
+    sample_period_ns: int | None = None  # if it is not the usual one
+    started_from: str | None = None  # the fingerprint of the run that gave the first weights
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Config:
@@ -33,6 +36,10 @@ class Config(RunConfig):
     def to_dict(self) -> dict[str, Any]:
         stored = super().to_dict() | {"shape": self.shape.to_dict()}
         return {key: value for key, value in stored.items() if value is not None}
+
+    @property
+    def period_ns(self) -> int:
+        return self.sample_period_ns or SAMPLE_PERIOD_NS
 
     @property
     def model_class(self) -> Any:

@@ -8,19 +8,19 @@ from urllib.parse import quote
 
 import numpy as np
 
-import rfdataset
 from rfcalib.poses.data.poses import write_npz
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.pose.config import Config
 from rfdataset.reference.pose.inputs import Inputs
-from rfdataset.reference.pose.metrics import pose_errors
 from rfdataset.reference.pose.pictures import draw_poses
-from rfdataset.reference.pose.selection import single_person
 from rfdataset.reference.pose.stored import TrainedModel, predict
 from rfdataset.reference.pose.waveforms import check_waveforms, waveforms_of
-from rfdataset.storage.layout import TRAIN, VALIDATION, Grid
+from rfdataset.scoring.errors import pose_errors
+from rfdataset.scoring.predictions import about, sets_for_testing
+from rfdataset.scoring.selection import single_person
+from rfdataset.storage.layout import Grid
 
 Predicted = list[tuple[Ints, Floats]]
 """Rows of the whole dataset [sample], and their poses [sample, keypoint, xyz]."""
@@ -29,10 +29,11 @@ Predicted = list[tuple[Ints, Floats]]
 def pose_scores(
     trained: TrainedModel, data: Dataset, folder: Path, save: Path | None
 ) -> dict[str, Any]:
-    _check_fits(trained.config, data)
-    tests = [name for name in data.attrs["split_names"] if name not in (TRAIN, VALIDATION)]
+    check_fits(trained.config, data)
     predicted: Predicted = [(np.zeros(0, int), np.zeros((0, len(data.skeleton), 3), np.float32))]
-    scores = {n: _score(trained, rfdataset.open(data.path, n), folder, predicted) for n in tests}
+    scores = {
+        n: _score(trained, test, folder, predicted) for n, test in sets_for_testing(data).items()
+    }
     if save:
         rows, pose_m = map(np.concatenate, zip(*predicted, strict=True))
         order = np.argsort(rows)
@@ -50,10 +51,15 @@ def require_product(data: Dataset, model: str, product: str) -> None:
         )
 
 
-def _check_fits(config: Config, data: Dataset) -> None:
+def check_fits(config: Config, data: Dataset) -> None:
     require_product(data, config.model, config.feed.product)
     for what, needed, found in (
         ("the radars", ", ".join(config.radars), ", ".join(data.radars)),
+        (
+            "the sample period",
+            f"{config.period_ns / 1e6:g} ms",
+            f"{data.attrs['sample_period_ns'] / 1e6:g} ms",
+        ),
         ("the grid", Grid.from_dict(config.grid), Grid.from_dict(data.attrs["grid"])),
         (
             "the keypoints",
@@ -74,7 +80,7 @@ def _score(
     # A dataset that was split anew may offer for testing what this model has learnt from.
     if (seen := samples.near(trained.seen)).any():
         samples, skipped = samples[~seen], skipped | {"seen in training": int(seen.sum())}
-    score: dict[str, Any] = {"samples": len(samples), "skipped": skipped}
+    score = about(samples, skipped)
     if not len(samples):
         return score
     check_waveforms(trained.waveforms, waveforms_of(samples), f"the {data.split} split")
@@ -86,19 +92,18 @@ def _score(
         data.skeleton,
     )
     predicted.append((samples.data.rows, predicted_m))
-    simulated = any(data.takes[take].simulated for take in np.unique(samples.take))
-    picture, leak = f"poses-{quote(str(data.split), safe='')}.png", data.leak(str(data.split))
-    marks = " (simulated)" * simulated + " (leaky)" * bool(leak)
+    picture = f"poses-{quote(str(data.split), safe='')}.png"
+    marks = " (simulated)" * score["simulated"] + " (leaky)" * bool(score["leak"])
     title = f"{config.model} on the {data.split} split{marks}"
     draw_poses(predicted_m, true_m, samples.stretch, skeleton, title, folder / picture)
     baseline_m = trained.baseline(inputs.anchors_m(every))
     if trained.constant_m is not None:
-        score["constant"] = pose_errors(trained.constant_m[None], true_m, skeleton)
+        score["constant"] = pose_errors(
+            np.broadcast_to(trained.constant_m, true_m.shape), true_m, skeleton
+        )
         baseline_m = np.where(np.isnan(baseline_m), trained.constant_m, baseline_m)
     return score | {
-        "simulated": simulated,
-        "leak": leak,
-        "model": pose_errors(predicted_m, true_m, skeleton),
+        "model": pose_errors(predicted_m, true_m, skeleton, samples.groups),
         "baseline": pose_errors(baseline_m, true_m, skeleton),
         "baseline_name": config.feed.baseline,
         "picture": picture,

@@ -10,16 +10,18 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, pad
 
 from rfcore.arrays import Floats
 from rfdataset.products.heatmaps import Heatmaps, echoes_db
 from rfdataset.products.points import Points
+from rfdataset.products.presence import Presence
 from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.pose.augmentation import Mover
-from rfdataset.reference.pose.metrics import centre_m, peaks_m
+from rfdataset.reference.pose.baseline import peaks_m
 from rfdataset.reference.pose.model import PoseModel, Shape
-from rfdataset.reference.pose.reporting import CONSTANT
+from rfdataset.scoring.errors import centre_m
+from rfdataset.scoring.tables import CONSTANT
 from rfdataset.storage.chunks import Array
 from rfdataset.storage.layout import LAGS, Grid
 from rfdataset.storage.records import RadarRecord
@@ -47,8 +49,13 @@ class Feed:
 
     def tensor(self, rows: Array, shape: Shape) -> Tensor:
         """One radar's stored rows as a model's [sample, frame, *cells]."""
-        values = torch.from_numpy(rows)
-        return (values if values.is_complex() else values.float())[:, None]
+        return self.scaled(torch.from_numpy(rows), shape)
+
+    def scaled(self, rows: Tensor, shape: Shape) -> Tensor:
+        return (rows if rows.is_complex() else rows.float())[:, None]
+
+    def row_shape(self, shape: Shape) -> tuple[int, ...]:
+        return tuple(shape.cells)
 
     def reduces(self, shape: Shape) -> bool:
         """Whether `tensor` is worth doing once and keeping."""
@@ -92,8 +99,11 @@ class HeatmapFeed(Feed):
             corner_m=[grid.depth_m[0], grid.across_m[0]],
         )
 
-    def tensor(self, rows: Array, shape: Shape) -> Tensor:
+    def scaled(self, rows: Tensor, shape: Shape) -> Tensor:
         return model_input(rows, shape.coarsening)
+
+    def row_shape(self, shape: Shape) -> tuple[int, ...]:
+        return LAGS, *self.grid.shape
 
     def reduces(self, shape: Shape) -> bool:
         return shape.coarsening > 1
@@ -117,6 +127,41 @@ class HeatmapFeed(Feed):
         return f"{shape.frames} heatmaps per radar, {cells}"
 
 
+class PresenceFeed(HeatmapFeed):
+    """Magnitudes in units of each map's median, which is its noise."""
+
+    def fitted(self, shape: Shape, model: type[PoseModel], rows: Array) -> Shape:
+        return replace(super().fitted(shape, model, rows), frames=shape.frames, frames_per_step=1)
+
+    def scaled(self, rows: Tensor, shape: Shape) -> Tensor:
+        level_db = rows.float()[:, None]
+        some_db = level_db[..., ::3, ::3].flatten(1).sort(dim=1).values
+        noise_db = some_db[:, some_db.shape[1] // 2, None, None, None]
+        power = ((level_db - noise_db).clamp(-20, RANGE_DB) * (math.log(10) / 10)).exp()
+        return avg_pool2d(power, shape.coarsening).sqrt().half()
+
+    def row_shape(self, shape: Shape) -> tuple[int, ...]:
+        return self.grid.shape
+
+    def reduces(self, shape: Shape) -> bool:
+        return True
+
+    def anchors_m(self, rows: Array) -> Floats:
+        return super().anchors_m(rows[:, None])
+
+    def mover(self, data: Dataset, coarsening: int) -> Mover | None:
+        return None
+
+    def shows_someone(self, rows: Sequence[Array], pose_m: Floats, shape: Shape) -> bool:
+        return super().shows_someone([np.max(rows, axis=0)[:, None]], pose_m, shape)
+
+    def picture(self, row: Array) -> dict[str, Any]:
+        return {"heatmap_db": row}
+
+    def describe(self, shape: Shape) -> str:
+        return super().describe(shape).replace("heatmaps", "presence maps")
+
+
 class PointFeed(Feed):
     """A frame's first 64 points, which are the strongest of those that move. NaN follows them."""
 
@@ -129,10 +174,8 @@ class PointFeed(Feed):
         shape = super().fitted(shape, model, rows)
         return replace(shape, cells=(MODEL_POINTS, len(FEATURES)), spread=spread)
 
-    def tensor(self, rows: Array, shape: Shape) -> Tensor:
-        points = torch.full((len(rows), 1, *shape.cells), torch.nan)
-        points[:, 0, : rows.shape[1]] = torch.from_numpy(rows[:, :MODEL_POINTS])
-        return points
+    def scaled(self, rows: Tensor, shape: Shape) -> Tensor:
+        return pad(rows, (0, 0, 0, MODEL_POINTS - rows.shape[1]), value=torch.nan)[:, None].float()
 
     def reduces(self, shape: Shape) -> bool:
         return True
@@ -153,19 +196,19 @@ class PointFeed(Feed):
         return f"{shape.frames} frame(s) of up to {shape.cells[0]} points per radar"
 
 
-FEEDS = {Heatmaps.name: HeatmapFeed, Points.name: PointFeed}
+FEEDS = {Heatmaps.name: HeatmapFeed, Presence.name: PresenceFeed, Points.name: PointFeed}
 
 
 def feed_for(model: type[PoseModel], grid: Grid) -> Feed:
     return FEEDS.get(model.reads, Feed)(model.reads, grid)
 
 
-def model_input(heatmap_db: Floats, coarsening: int) -> Tensor:
+def model_input(heatmap_db: Floats | Tensor, coarsening: int) -> Tensor:
     """One radar's [sample, lag, depth, across] as float16 magnitudes, each sample's peak being 1.
 
     Being relative to the peak, the input depends neither on range nor on a radar's gain.
     """
-    level_db = torch.from_numpy(heatmap_db).to(torch.float32, copy=True)
+    level_db = torch.as_tensor(heatmap_db).to(torch.float32, copy=True)
     level_db -= level_db.amax(dim=(1, 2, 3), keepdim=True)
     magnitude = level_db.clamp_(min=-RANGE_DB).mul_(math.log(10) / 20).exp_()
     if coarsening > 1:

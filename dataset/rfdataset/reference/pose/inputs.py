@@ -15,7 +15,7 @@ from rfcore.arrays import Floats, Ints
 from rfcore.progress import track
 from rfdataset.reference.pose.feeds import Feed
 from rfdataset.reference.pose.model import Shape
-from rfdataset.reference.pose.selection import PoseSamples, context_offsets
+from rfdataset.scoring.selection import PoseSamples, context_offsets
 
 BYTES_AT_ONCE = 1 << 21  # small enough to stay in the processor's cache
 

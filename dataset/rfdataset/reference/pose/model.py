@@ -15,6 +15,7 @@ from rfcore.skeleton import BODY, Skeleton
 from rfdataset.reference.engine.model import Model
 from rfdataset.reference.engine.phases import Batch, Phase
 from rfdataset.reference.engine.schedule import SAMPLE_S
+from rfdataset.reference.pose.following import Follower
 from rfdataset.reference.pose.losses import keypoint_loss
 from rfdataset.storage.layout import LAGS
 
@@ -61,7 +62,7 @@ class PoseModel(Model):
     """A lab's own needs `reads`, `__init__(shape)` and `forward`. The rest has defaults."""
 
     reads = "heatmap"
-    options = ("context",)
+    options = ("context", "start_from")
     contexts: ClassVar[tuple[int, int]] = (1, 1)  # samples in an input: as published; on a budget
     causal: ClassVar[bool] = False  # whether they end with the sample, or lie around it
     batch_share: ClassVar[float] = 1  # of the usual batch
@@ -85,6 +86,10 @@ class PoseModel(Model):
     def forward(self, inputs: Tensor) -> Tensor:
         """[sample, radar, frame, *cells] to [sample, keypoint, xyz] in metres."""
         raise NotImplementedError
+
+    def follower(self) -> Follower:
+        """What `predict` runs."""
+        return Follower(self)
 
     def phases(self) -> list[Phase]:
         """The phases of training, in order."""

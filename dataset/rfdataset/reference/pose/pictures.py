@@ -9,7 +9,7 @@ from rfcore.arrays import Floats, Ints
 from rfcore.drawing import draw_skeleton
 from rfcore.skeleton import Skeleton
 from rfdataset.reference.engine.curves import save_figure
-from rfdataset.reference.pose.metrics import centre_m
+from rfdataset.scoring.errors import centre_m
 
 COLOURS = {"true": (34, 34, 34), "predicted": (217, 95, 2)}
 SKELETONS = 6

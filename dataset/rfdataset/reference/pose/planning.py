@@ -10,24 +10,30 @@ import numpy as np
 from rfcore.errors import InputError
 from rfdataset.products.contents import PRODUCTS, product_class
 from rfdataset.reference.engine.devices import Machine
-from rfdataset.reference.engine.reporting import duration
 from rfdataset.reference.engine.schedule import default_budget_s
 from rfdataset.reference.pose import budget
+from rfdataset.reference.pose.baseline import mean_pose_m
 from rfdataset.reference.pose.config import Config
 from rfdataset.reference.pose.feeds import Feed, feed_for
-from rfdataset.reference.pose.metrics import mean_pose_m
 from rfdataset.reference.pose.model import PoseModel, Shape
-from rfdataset.reference.pose.selection import PoseSamples
 from rfdataset.reference.settings import Settings
+from rfdataset.scoring.selection import PoseSamples
+from rfdataset.scoring.words import duration
 from rfdataset.storage.layout import Grid
+from rfsync import SAMPLE_PERIOD_NS
 
-FEW_SAMPLES = 2000  # fewer do not cover a room, so they are augmented unless the user says no
+FEW_SAMPLES = 2000  # fewer do not cover a room
 _EXAMPLE_BYTES = 1 << 22
 
 
 def plan(
-    train: PoseSamples, model: type[PoseModel], settings: Settings, machine: Machine
+    train: PoseSamples,
+    model: type[PoseModel],
+    settings: Settings,
+    machine: Machine,
+    earlier: Config | None = None,
 ) -> Config:
+    """`earlier` is the config of the run that gives the first weights, and so the size."""
     data, feed = train.data, feed_for(model, Grid.from_dict(train.data.attrs["grid"]))
     published = settings.paper or (settings.minutes is None and machine.device.type != "cpu")
     movable = feed.mover(data, 1) is not None
@@ -38,14 +44,16 @@ def plan(
         )
     augment = settings.augment
     if augment is None:
-        augment = movable and not (published or model.augments_itself) and len(train) < FEW_SAMPLES
-    context = settings.context or model.contexts[not published]
+        augment = movable and not (published or model.augments_itself)
+    context = earlier.context if earlier else settings.context or model.contexts[not published]
     field = data.fields_of(model.reads)[0]
     chosen = train.spread(1 + _EXAMPLE_BYTES // data.store.form(field).row_bytes)
     base, rows = _shape(train, feed, context, augment), data.read(chosen, [field])[field]
     shapes = [
         feed.fitted(replace(base, coarsening=coarsening, narrowing=narrowing), model, rows)
-        for coarsening, narrowing in model.sizes
+        for coarsening, narrowing in (
+            [(earlier.shape.coarsening, earlier.shape.narrowing)] if earlier else model.sizes
+        )
     ]
     if published:
         shape, steps = shapes[0], budget.published_schedule(model(shapes[0]), len(train))
@@ -54,6 +62,8 @@ def plan(
         budget_s = float(asked_s or default_budget_s(len(train), model.sample_s))
         shape = budget.largest_affordable(model.sized_as(), shapes, budget_s)
         steps = budget.budget_schedule(model(shape), shape, budget_s)
+    steps = steps.as_asked(settings, len(train), [phase.epochs for phase in model(shape).phases()])
+    period_ns = data.attrs["sample_period_ns"]
     own = [] if model.reads in PRODUCTS else data.attrs["products"]
     return Config(
         model=str(settings.model),
@@ -66,6 +76,8 @@ def plan(
         radars=data.radars,
         grid=data.attrs["grid"],
         product=next((name for name in own if product_class(name).name == model.reads), None),
+        sample_period_ns=None if period_ns == SAMPLE_PERIOD_NS else period_ns,
+        started_from=earlier.fingerprint if earlier else None,
     )
 
 
@@ -128,9 +140,9 @@ def describe(config: Config, samples: int, machine: Machine) -> Iterator[str]:
             count * budget.step_seconds(model, shape, phase, steps.batch)
             for phase, count in zip(phases, steps.steps, strict=True)
         )
-        yield f"Schedule: as published, about {duration(seconds)} on one recent CPU core."
+        yield f"Schedule: as published or set, about {duration(seconds)} on one recent CPU core."
     else:
-        yield "Schedule: as published."
+        yield "Schedule: as published or set."
     for number, (phase, count) in enumerate(zip(phases, steps.steps, strict=True), 1):
         epochs = count * steps.batch / samples
         yield f"  {number}. {phase.name}: {count:,} steps of {steps.batch} ({epochs:,.1f} epochs)"

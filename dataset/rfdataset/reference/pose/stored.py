@@ -17,9 +17,9 @@ from rfcore.progress import track
 from rfdataset.reference.catalogue import model_class
 from rfdataset.reference.engine.devices import Machine, choose_machine
 from rfdataset.reference.engine.runs import MODEL, load_finished, save_tensors
+from rfdataset.reference.pose.baseline import MeanPose
 from rfdataset.reference.pose.config import Config
 from rfdataset.reference.pose.inputs import Inputs
-from rfdataset.reference.pose.metrics import MeanPose
 from rfdataset.reference.pose.model import PoseModel
 from rfdataset.reference.pose.waveforms import Waveform, Waveforms
 

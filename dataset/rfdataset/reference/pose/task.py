@@ -17,21 +17,22 @@ from rfcore.errors import InputError
 from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.engine.devices import Machine
 from rfdataset.reference.engine.model import Fit, Task
-from rfdataset.reference.engine.reporting import counted
 from rfdataset.reference.engine.runs import CHECKPOINT
+from rfdataset.reference.pose.baseline import MeanPose, mean_pose_m
 from rfdataset.reference.pose.batches import PoseBatches
 from rfdataset.reference.pose.config import Config
-from rfdataset.reference.pose.evaluation import pose_scores, require_product
+from rfdataset.reference.pose.evaluation import check_fits, pose_scores, require_product
 from rfdataset.reference.pose.inputs import Inputs
-from rfdataset.reference.pose.metrics import MeanPose, mean_pose_m, pose_errors
 from rfdataset.reference.pose.model import PoseModel
 from rfdataset.reference.pose.planning import describe, plan
-from rfdataset.reference.pose.selection import PoseSamples, hold_out, single_person
 from rfdataset.reference.pose.stored import TrainedModel, build_model, load_model, predict
 from rfdataset.reference.pose.waveforms import waveforms_of
 from rfdataset.reference.settings import Settings
+from rfdataset.scoring.errors import pose_errors
+from rfdataset.scoring.selection import PoseSamples, hold_out, single_person
+from rfdataset.scoring.words import counted
 from rfdataset.storage.layout import TRAIN, VALIDATION
-from rfdataset.storage.store import Location
+from rfdataset.storage.store import Store
 
 PLACING_SAMPLES = 2000  # for the baseline
 VALIDATING_SAMPLES = 500  # neighbours are all but the same, so more would say little more
@@ -45,20 +46,30 @@ class PoseTask(Task):
     validation: PoseSamples
     validation_from: str
     skipped: dict[str, int]
+    earlier: TrainedModel | None = None  # whose weights it starts from
 
     error_unit = "cm"
 
     @classmethod
     def plan(
-        cls, dataset: Location, model: type[PoseModel], settings: Settings, machine: Machine
+        cls, dataset: Store, model: type[PoseModel], settings: Settings, machine: Machine
     ) -> PoseTask:
+        if settings.folds:
+            raise InputError(f"{settings.model} has folds by person alone, through `train_runs`.")
         whole = rfdataset.open(dataset, TRAIN)
+        earlier = load_model(settings.start_from, "cpu") if settings.start_from else None
+        if earlier:
+            if earlier.config.model != settings.model:
+                raise InputError(
+                    f"{settings.start_from} holds {earlier.config.model}. Leave --model out."
+                )
+            check_fits(earlier.config, whole)
         require_product(whole, str(settings.model), model.reads)
         train, skipped = single_person(whole)
         if not len(train):
             raise InputError(
                 f"{settings.model} needs samples with one labelled person and no flag, and the "
-                f"training split of {dataset} has none ({counted(skipped) or 'it is empty'}). "
+                f"training split of {dataset.root} has none ({counted(skipped) or 'it is empty'}). "
                 "See `rfdataset info`."
             )
         validation, also_skipped = single_person(rfdataset.open(dataset, VALIDATION))
@@ -66,9 +77,8 @@ class PoseTask(Task):
         if not len(validation):
             train, validation, unit = hold_out(train, model.most_held_out)
             origin = f"the training split, by {unit}"
-        return cls(
-            plan(train, model, settings, machine), machine, train, validation, origin, skipped
-        )
+        config = plan(train, model, settings, machine, earlier.config if earlier else None)
+        return cls(config, machine, train, validation, origin, skipped, earlier)
 
     def describe(self) -> Iterator[str]:
         yield (
@@ -83,6 +93,8 @@ class PoseTask(Task):
     def fits(self, run: Path) -> Iterator[list[Fit]]:
         config, shape, machine = self.config, self.config.shape, self.machine
         network, judged = build_model(config, machine), self.validation.spread(VALIDATING_SAMPLES)
+        if self.earlier:
+            network.load_state_dict(self.earlier.network.state_dict())
         train, validation = self._inputs(self.train), self._inputs(self.validation)
 
         def validate() -> float:
@@ -109,7 +121,7 @@ class PoseTask(Task):
             self.config,
             network,
             MeanPose.fit(train.pose_m[placed], self._inputs(train).anchors_m(placed)),
-            train.spans() + validation.spans(),
+            train.spans() + validation.spans() + (self.earlier.seen if self.earlier else []),
             waveforms_of(train),
             {
                 "samples": {"train": len(train), "validation": len(validation)},

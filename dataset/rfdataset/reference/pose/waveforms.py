@@ -10,7 +10,7 @@ import numpy as np
 
 import rfradar
 from rfcore.errors import InputError
-from rfdataset.reference.pose.selection import PoseSamples
+from rfdataset.scoring.selection import PoseSamples
 
 _TOLERANCE = 0.1
 

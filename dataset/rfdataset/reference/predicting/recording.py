@@ -29,6 +29,7 @@ class Recording:
     notes: Sequence[str] = ()
     named: bool = True  # whether the radars are known by name, or by order alone
     upside_down: Sequence[str] = ()  # of the radars that are not placed
+    simulated: bool = False
 
     @classmethod
     def of_take(cls, study: rfcapture.Study, take: rfcapture.Take) -> Recording:
@@ -47,7 +48,7 @@ class Recording:
         # Without a placement, a level array's own direction is the radar frame's x.
         axes = {name: radar.axis for name, radar in take.rig.radars.items() if radar.axis}
         down = [name for name, axis in axes.items() if is_upright(axis) and axis[2] < 0]
-        return cls(take.id, radars, notes, upside_down=down)
+        return cls(take.id, radars, notes, upside_down=down, simulated=take.simulated)
 
     @classmethod
     def of_files(

@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from rfrig.commands.common import (
+    EXISTING_FILE,
     EXISTING_FOLDER,
     OUTPUT_FILE,
     echo_json,
@@ -33,11 +34,12 @@ def dataset_and_runs(study_dir: Path | None, dataset: str | None) -> tuple[Path 
 
 
 def echo_scores(report: dict[str, Any]) -> None:
-    from rfdataset.reference.activity import evaluation as activities
-    from rfdataset.reference.engine.reporting import heading
-    from rfdataset.reference.pose import reporting
+    from rfdataset.scoring import tables as reporting
+    from rfdataset.scoring.words import heading
 
     if "activities" in report:
+        from rfdataset.reference.activity import evaluation as activities
+
         click.echo(f"\n{activities.describe_folds(report['folds'], report['folds_by'])}")
     for split, score in report["splits"].items():
         click.echo(f"\n{heading(split, score)}")
@@ -50,14 +52,21 @@ def echo_scores(report: dict[str, Any]) -> None:
                 click.echo()
                 echo_table(header, rows)
             click.echo(f"\n{reporting.verdict(report['model'], score)}")
-            click.echo(f"Skeletons and trajectories: {report['folder'] / score['picture']}")
-    click.echo(f"\nRun: {report['run']}")
+            if "picture" in score:
+                click.echo(f"Skeletons and trajectories: {report['folder'] / score['picture']}")
+    if "run" in report:
+        click.echo(f"\nRun: {report['run']}")
 
 
 @click.command("evaluate")
 @dataset_argument
 @click.option("--run", type=EXISTING_FOLDER, help="A folder in runs/. Default: the newest.")
 @click.option("--save", type=OUTPUT_FILE, help="Write the predicted poses to this .npz file.")
+@click.option(
+    "--predictions",
+    type=EXISTING_FILE,
+    help="Score this .npz of `sample` and `pose_m` in place of a run. It needs no torch.",
+)
 @device_option
 @study_option
 @json_option
@@ -65,6 +74,7 @@ def command(
     run: Path | None,
     dataset: str | None,
     save: Path | None,
+    predictions: Path | None,
     device: str | None,
     study_dir: Path | None,
     as_json: bool,
@@ -79,6 +89,15 @@ def command(
     from rfcore.errors import import_extra
 
     location, runs_dir = dataset_and_runs(study_dir, dataset)
+    if predictions:
+        if run or save:
+            raise click.UsageError(
+                "--predictions takes the place of a run. Leave out --run and --save."
+            )
+        import rfdataset
+
+        (echo_json if as_json else echo_scores)(rfdataset.score(location, predictions))
+        return
     import_extra("rfdataset.reference.evaluation", "train")
     from rfdataset.reference import evaluate, newest_run
 

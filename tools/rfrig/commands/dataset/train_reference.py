@@ -1,9 +1,10 @@
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rfrig.commands.common import echo_json, json_option, study_option
+from rfrig.commands.common import EXISTING_FOLDER, echo_json, json_option, study_option
 from rfrig.commands.dataset.evaluate import (
     dataset_and_runs,
     device_option,
@@ -35,13 +36,26 @@ from rfrig.commands.datasets import dataset_argument
 @click.option(
     "--augment/--no-augment",
     default=None,
-    help="Mirror, turn and slide samples. Default: only on a budget, under 2,000 samples.",
+    help="Mirror, turn and slide samples. Default: on a budget, unless the model does so.",
 )
 @click.option(
     "--folds",
     type=click.Choice(["person", "take", "antenna"], case_sensitive=False),
-    help="What an activity model's four folds keep apart. Default: person. The others are leaky.",
+    help="For a pose model, person leaves each subject out in turn. For an activity model, what "
+    "its four folds keep apart: person (default), or they are leaky.",
 )
+@click.option("--epochs", type=float, help="Of the last phase, in place of a time budget.")
+@click.option("--batch", type=int, help="Samples in a step.")
+@click.option(
+    "--learning-rate", "--lr", "learning_rate", type=float, help="The highest of its course."
+)
+@click.option(
+    "--from",
+    "start_from",
+    type=EXISTING_FOLDER,
+    help="Start from this run's weights, such as one trained on `rfrig simulate --like`.",
+)
+@click.option("--seeds", type=click.IntRange(1, 100), default=1, help="Train this many seeds.")
 @click.option("--max-folds", type=int, help="Train only this many of the folds.")
 @click.option("--seed", default=0, show_default=True, help="Of first weights, order and moves.")
 @click.option(
@@ -58,6 +72,7 @@ def command(
     dataset: str | None,
     study_dir: Path | None,
     as_json: bool,
+    seeds: int,
     **settings: Any,
 ) -> None:
     """Train a reference model on DATASET, by default the study's, and score it.
@@ -68,7 +83,9 @@ def command(
     rfpose-ot-no-centred-loss   the three phases with the absolute loss alone
     mm-pose                     a baseline that regresses coordinates
     rf-pose3d                   a baseline that classifies voxels
-    rfpose-zoom                 our own model, which crops around the person
+    rfpose-track                our model, which finds and follows everyone
+    rfpose-track-causal         its form for --live, which needs no later frame
+    rfpose-zoom                 our model for one person, from heatmaps alone
     rfpose-points               our own model for point clouds, which is causal
     mars-cnn                    MARS's network for point clouds
     3d-open                     activities, from three projections of a cube
@@ -84,14 +101,19 @@ def command(
 
     location, runs_dir = dataset_and_runs(study_dir, dataset)
     import_extra("rfdataset.reference.training", "train")
-    from rfdataset.reference import Settings, train_reference
+    from rfdataset.reference import Settings, train_reference, train_runs
+    from rfdataset.reference.catalogue import names_activities
+    from rfdataset.scoring.runs import as_text, summarised
 
-    report = train_reference(
-        location,
-        Settings(**settings),
-        runs_dir=runs_dir,
-        output=output,
-        announce=lambda line: click.echo(line, err=as_json),
-    )
-    if report:
+    chosen, announce = Settings(**settings), partial(click.echo, err=as_json)
+    if seeds > 1 or (chosen.folds == "person" and not names_activities(chosen.model)):
+        reports = train_runs(
+            location, chosen, seeds, runs_dir=output or runs_dir, announce=announce
+        )
+        if rows := summarised(reports):
+            table = f"\n{as_text(rows, 'markdown')}"
+            echo_json({"rows": rows, "runs": reports}) if as_json else click.echo(table)
+    elif report := train_reference(
+        location, chosen, runs_dir=runs_dir, output=output, announce=announce
+    ):
         (echo_json if as_json else echo_scores)(report)

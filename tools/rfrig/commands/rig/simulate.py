@@ -5,6 +5,17 @@ import click
 from rfrig.commands.common import EXISTING_FOLDER, echo_json, echo_table, json_option, study_option
 
 _MOST_NAMES = 1000
+_OF_TAKES = ("scenes", "subjects", "takes", "seconds", "corridor", "baffle", "labels", "tags")
+
+
+def _refuse_other_options(names: tuple[str, ...], like: bool) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        if (
+            option.name in names
+            and context.get_parameter_source(option.name) is not click.core.ParameterSource.DEFAULT
+        ):
+            raise click.UsageError(f"{option.opts[-1]} is {'not' if like else 'only'} for --like.")
 
 
 def _names(text: str, pattern: str) -> list[str]:
@@ -48,6 +59,20 @@ def _names(text: str, pattern: str) -> list[str]:
 )
 @click.option("--tag", "tags", multiple=True, help="Tag the takes.")
 @click.option("--seed", default=0, help="Another seed gives other walks.")
+@click.option(
+    "--like",
+    type=EXISTING_FOLDER,
+    metavar="STUDY_OR_DATASET",
+    help="Write a dataset to pretrain on, with these radars and a new body and room every 7 s.",
+)
+@click.option("--samples", default=20_000, type=click.IntRange(1, 10**7), help="With --like.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="simulated.zarr",
+    help="With --like.",
+)
 @study_option
 @json_option
 def command(
@@ -64,6 +89,9 @@ def command(
     labels: str,
     tags: tuple[str, ...],
     seed: int,
+    like: Path | None,
+    samples: int,
+    output: Path,
     study_dir: Path | None,
     as_json: bool,
 ) -> None:
@@ -71,6 +99,17 @@ def command(
 
     A scene's name decides its room and where the radars stand, and a subject's name their body.
     """
+    _refuse_other_options(_OF_TAKES if like else ("samples", "output"), bool(like))
+    if like:
+        from rfrig.commands.datasets import echo_report
+        from rfrig.sim.bulk import load_clips
+        from rfrig.sim.teaching.lessons import Lessons, simulate_like
+        from rfrig.sim.teaching.likeness import Likeness
+
+        found = [clip for own in (load_clips(clips) if clips else {}).values() for clip in own]
+        lessons = Lessons(samples, found, activities, people, effects or None, seed)
+        echo_report(simulate_like(Likeness.of(like), output, lessons), as_json)
+        return
     from rfcapture import Study
     from rfrig.sim.bulk import Plan, simulate
 

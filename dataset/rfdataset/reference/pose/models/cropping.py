@@ -4,6 +4,7 @@ A window has its own frame: sideways and along the first radar's line of sight, 
 floor. In it a body looks much the same wherever it stands.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -37,6 +38,15 @@ class Windows:
 
     def __getitem__(self, samples: slice) -> "Windows":
         return replace(self, **{k: v[samples] for k, v in vars(self).items() if k != "mirror"})
+
+    @classmethod
+    def joined(cls, steps: Sequence["Windows"]) -> "Windows":
+        """[sample x step] of [step] windows of the same samples."""
+        levels, origin_m, axes, mirrored = (
+            torch.stack([getattr(step, name) for step in steps], dim=1).flatten(0, 1)
+            for name in ("levels", "origin_m", "axes", "mirrored")
+        )
+        return cls(levels, origin_m, axes, mirrored, steps[0].mirror)
 
     def to_room(self, pose_m: Tensor) -> Tensor:
         """Poses [sample, keypoint, xyz] from the windows' frames to the radar frame."""
@@ -83,7 +93,7 @@ class Cropper(nn.Module):
     def forward(self, heatmaps: Tensor) -> Windows:
         """One window through all frames of [sample, radar, frame, depth, across]."""
         found_m = self.locate(heatmaps)
-        return self._cut(heatmaps, found_m, found_m.new_zeros(5, len(found_m), 1))
+        return self.cut(heatmaps, found_m, found_m.new_zeros(5, len(found_m), 1))
 
     def follow(self, heatmaps: Tensor, *, jittered: bool = False) -> Windows:
         """A window [sample x step] for each step of a sample's context, all jittered alike."""
@@ -94,7 +104,7 @@ class Cropper(nn.Module):
         track_m = _by_threes(_by_threes(track_m).sort(dim=3).values[..., 1]).mean(dim=3)
         chance = track_m.new_zeros(5, count, 1)
         chance = (chance.uniform_(-1, 1) if jittered else chance).repeat_interleave(steps, dim=1)
-        return self._cut(heatmaps, track_m.mT.flatten(0, 1), chance)
+        return self.cut(heatmaps, track_m.mT.flatten(0, 1), chance)
 
     def mirrored(self, windows: Windows) -> Windows:
         """Sideways the other way, which an upright radar cannot tell."""
@@ -107,7 +117,8 @@ class Cropper(nn.Module):
             windows, levels=torch.stack(levels, dim=1), axes=axes, mirrored=~windows.mirrored
         )
 
-    def _cut(self, heatmaps: Tensor, found_m: Tensor, chance: Tensor) -> Windows:
+    def cut(self, heatmaps: Tensor, found_m: Tensor, chance: Tensor) -> Windows:
+        """Windows about floor points [sample, xyz]. `chance` [5, sample, 1] jitters them."""
         new, shape = found_m.new_tensor, self.shape
         x, y, growth, lift, side = chance
         mirrored = side < 0
@@ -129,5 +140,8 @@ class Cropper(nn.Module):
         half_m = new(shape.cells[::-1]) * shape.cell_m / 2
         places = (torch.stack(cells, dim=1) - new(shape.corner_m[::-1])) / half_m - 1
         cut = grid_sample(heatmaps.flatten(0, 1), places.flatten(0, 1), align_corners=False)
-        levels = cut.div_(FAINTEST).add_(1).log_().unflatten(0, heatmaps.shape[:2])
+        levels = self._levels(cut).unflatten(0, heatmaps.shape[:2])
         return Windows(levels, origin_m, axes, mirrored[..., None], shape.skeleton.mirror)
+
+    def _levels(self, cut: Tensor) -> Tensor:
+        return cut.div_(FAINTEST).add_(1).log_()

@@ -5,8 +5,10 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, pad
 
 from rfdataset.reference.engine.phases import Batch, Phase
+from rfdataset.reference.pose.following import Follower
 from rfdataset.reference.pose.losses import masked_error_m
 from rfdataset.reference.pose.model import PoseModel, Shape
+from rfdataset.reference.pose.models.clusters import ClusterFollower
 from rfradar.points.clouds import INTENSITY, VELOCITY
 
 # Chosen on MARS's validation part and on simulated walks.
@@ -41,6 +43,14 @@ class FromThePast(nn.Module):
         return features + self.mix(_with_earlier(self.norm(features), self.reach))
 
 
+def _median(values: Tensor) -> Tensor:
+    """Over the third axis, without NaN; 0 if all are. ONNX has no median of its own."""
+    known = values.isfinite()
+    middle = (known.sum(dim=2, keepdim=True) - 1).clamp(min=0) // 2
+    in_order = torch.where(known, values, 1e9).sort(dim=2).values
+    return in_order.gather(2, middle)[:, :, 0] * known.any(dim=2)
+
+
 def follow(points: Tensor) -> Tensor:
     """The floor point [sample, step, xy] of the person in [sample, step, point, feature].
 
@@ -48,7 +58,7 @@ def follow(points: Tensor) -> Tensor:
     """
     moving = torch.where(points[..., [VELOCITY]] != 0, points[..., :2], torch.nan)
     weight = moving[..., :1].isfinite().sum(dim=2).float().sqrt()
-    sums = torch.cat([moving.nanmedian(dim=2).values.nan_to_num() * weight, weight], dim=2)
+    sums = torch.cat([_median(moving) * weight, weight], dim=2)
     ever = sums.cumsum(dim=1)
     lately = ever - pad(ever, (0, 0, FOLLOWING_STEPS, 0))[:, :-FOLLOWING_STEPS] + 1e-3 * ever
     return lately[..., :2] / lately[..., 2:]
@@ -91,7 +101,7 @@ class RFPosePoints(PoseModel):
         near_m = points[..., :3] - origin_m[:, None, :, None]
         features = torch.cat([2 * near_m, 2 * points[..., [VELOCITY]], level], dim=-1)
         pooled = self._pooled(features.nan_to_num(), points[..., 0].isfinite())
-        step_m = floor_m.diff(dim=1, prepend=floor_m[:, :1])
+        step_m = floor_m - torch.cat([floor_m[:, :1], floor_m[:, :-1]], dim=1)
         frames = [pooled.transpose(1, 2).flatten(2), 10 * step_m, floor_m - usual_m[:2]]
         body = self.body(self.each_frame(torch.cat(frames, dim=2)))
         with torch.autocast(body.device.type, enabled=False):
@@ -99,6 +109,9 @@ class RFPosePoints(PoseModel):
 
     def _pooled(self, features: Tensor, real: Tensor) -> Tensor:
         """The maximum and the sum over the `real` ones [..., point] of [..., point, feature]."""
+        if torch.compiler.is_exporting():  # which needs shapes that do not depend on the data
+            each = self.each_point(features) * real[..., None]
+            return torch.cat([each.amax(dim=-2), each.sum(dim=-2) / 16], dim=-1)
         each, count = self.each_point(features[real]), real.sum(dim=-1).flatten()
         bags = torch.arange(len(each), device=each.device), each, count.cumsum(0) - count
         most, total = (embedding_bag(*bags, mode=mode) for mode in ("max", "sum"))
@@ -119,6 +132,9 @@ class RFPosePoints(PoseModel):
         points = points + pad(shift_m, (0, 2))[:, None]
         lost = torch.rand_like(points[..., :1]) < DROPPED_SHARE
         return points.masked_fill(lost, torch.nan), true_m + shift_m
+
+    def follower(self) -> Follower:
+        return ClusterFollower(self)
 
     def phases(self) -> list[Phase]:
         return [self.regression(self._loss)]

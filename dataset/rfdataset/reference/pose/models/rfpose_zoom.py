@@ -1,4 +1,6 @@
-"""Our own pose model: it follows the person with a window, and reads their motion in it."""
+"""Our model for heatmaps: it follows one person with a window, and reads their motion in it."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +18,6 @@ from rfdataset.reference.pose.models.cropping import (
 )
 from rfdataset.reference.pose.models.cropping import CELLS as WINDOW_CELLS
 from rfdataset.reference.pose.models.layers import Residual, convolution
-from rfdataset.storage.layout import LAGS
 
 CHANNELS = 64
 FEATURES = 192
@@ -25,18 +26,18 @@ REACHES = (1, 2, 4, 8)  # in samples, of each layer over time
 
 def _with_neighbours(values: Tensor, reach: int) -> Tensor:
     """[sample, step, 3 x channel, ...] of [sample, step, channel, ...]: before, now and after."""
-    steps = torch.arange(values.shape[1], device=values.device)
-    chosen = steps[:, None] + reach * steps.new_tensor([-1, 0, 1])
-    taken = values.index_select(1, chosen.clamp(0, len(steps) - 1).flatten())
-    return taken.unflatten(1, (-1, 3)).flatten(2, 3)
+    # By slices, as the gradient of `index_select` is not repeatable on CUDA.
+    ends = [end.expand(-1, reach, *values.shape[2:]) for end in (values[:, :1], values[:, -1:])]
+    padded, steps = torch.cat([ends[0], values, ends[1]], dim=1), values.shape[1]
+    return torch.cat([padded[:, n * reach : n * reach + steps] for n in range(3)], dim=2)
 
 
 class Plane(nn.Module):
     """What one radar says about the whole body, and where it sees each keypoint."""
 
-    def __init__(self, channels: int, keypoints: int) -> None:
+    def __init__(self, frames: int, channels: int, keypoints: int) -> None:
         super().__init__()
-        self.fine = nn.Sequential(convolution(3 * LAGS, channels, 2), Residual(channels))
+        self.fine = nn.Sequential(convolution(frames, channels, 2), Residual(channels))
         self.summary = nn.Sequential(
             convolution(channels, 2 * channels, 2),
             convolution(2 * channels, 2 * channels, 2),
@@ -84,7 +85,8 @@ class RFPoseZoom(PoseModel):
         self.cropper, self.steps = Cropper(shape), shape.steps
         channels = CHANNELS // shape.narrowing
         self.planes = nn.ModuleList(
-            Plane(channels, len(shape.skeleton)) for _ in range(shape.radars)
+            Plane(3 * shape.frames_per_step, channels, len(shape.skeleton))
+            for _ in range(shape.radars)
         )
         self.path = nn.Linear(4, FEATURES)
         self.body = nn.Sequential(*map(OverTime, REACHES), nn.LayerNorm(FEATURES), nn.ReLU())
@@ -102,13 +104,23 @@ class RFPoseZoom(PoseModel):
 
     def _poses(self, windows: Windows, wanted: slice = slice(None)) -> Tensor:
         """The `wanted` of [sample x step, keypoint, xyz]."""
+        by_step = (levels.unflatten(0, (-1, self.steps)) for levels in windows.levels.unbind(1))
+        stacks = [_with_neighbours(levels, 1).flatten(0, 1) for levels in by_step]
+        return self.decode(windows, *self.encode(stacks), wanted)
+
+    def encode(self, stacks: Sequence[Tensor]) -> tuple[list[Tensor], Tensor]:
+        """Each radar's fine features, and the summary of all, of [radar][window, frame, *cells]."""
         planes: list[Plane] = list(self.planes)  # type: ignore[arg-type]
-        fines = []
-        for plane, levels in zip(planes, windows.levels.unbind(1), strict=True):
-            stacked = _with_neighbours(levels.unflatten(0, (-1, self.steps)), 1).flatten(0, 1)
-            fines.append(plane.fine(stacked.contiguous(memory_format=torch.channels_last)))
+        stacks = [stack.contiguous(memory_format=torch.channels_last) for stack in stacks]
+        fines = [plane.fine(stack) for plane, stack in zip(planes, stacks, strict=True)]
         seen = [plane.summary(fine) for plane, fine in zip(planes, fines, strict=True)]
-        features = (sum(seen) + self.path(self._path(windows))).unflatten(0, (-1, self.steps))
+        return fines, sum(seen[1:], seen[0])
+
+    def decode(
+        self, windows: Windows, fines: Sequence[Tensor], seen: Tensor, wanted: slice
+    ) -> Tensor:
+        planes: list[Plane] = list(self.planes)  # type: ignore[arg-type]
+        features = (seen + self.path(self._path(windows))).unflatten(0, (-1, self.steps))
         body = self.body(features).flatten(0, 1)[wanted]
         with torch.autocast(body.device.type, enabled=False):
             guess_m = self.guess(body.float()).unflatten(1, (-1, 3))
@@ -123,7 +135,7 @@ class RFPoseZoom(PoseModel):
     def _path(self, windows: Windows) -> Tensor:
         """What a window hides: its own velocity, and its distance, with which echoes widen."""
         origin_m = windows.origin_m.unflatten(0, (-1, self.steps))
-        step_m = origin_m.diff(dim=1, prepend=origin_m[:, :1]).flatten(0, 1)
+        step_m = (origin_m - torch.cat([origin_m[:, :1], origin_m[:, :-1]], dim=1)).flatten(0, 1)
         velocity = 10 * (step_m * windows.axes).sum(dim=2)
         return torch.cat([velocity, windows.origin_m.norm(dim=2) / 4], dim=1)
 

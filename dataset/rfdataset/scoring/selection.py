@@ -15,7 +15,6 @@ from rfcore.files import fingerprint
 from rfdataset.reading.dataset import Dataset
 from rfdataset.splits.blocks import guard_ns
 from rfdataset.storage.layout import Flag
-from rfsync import SAMPLE_PERIOD_NS
 
 VALIDATION_SHARE = 0.1
 _FAR = 1 << 20
@@ -39,16 +38,31 @@ class PoseSamples:
         data = self.data.subset(chosen)
         return PoseSamples(data, *labels, self.take[chosen], self.time_ns[chosen])
 
+    @property
+    def _period_ns(self) -> int:
+        return int(self.data.attrs["sample_period_ns"])
+
+    @property
+    def groups(self) -> dict[str, np.ndarray]:
+        """[sample] its activity, subject and scene by name."""
+        takes, activities = self.data.takes, [*self.data.attrs["activity_names"], "none"]
+        people = ["+".join(take.subject_names or take.subjects) or "none" for take in takes]
+        return {
+            "activity": np.array(activities)[self.data.array("activity")[self.data.rows]],
+            "subject": np.array(people)[self.take],
+            "scene": np.array([take.scene for take in takes])[self.take],
+        }
+
     @cached_property
     def _tick(self) -> Ints:
-        """[sample] its place on the 10 Hz grid, with takes set far apart."""
-        steps = np.where(np.diff(self.take), _FAR, np.diff(self.time_ns) // SAMPLE_PERIOD_NS)
+        """[sample] its place on the samples' grid, with takes set far apart."""
+        steps = np.where(np.diff(self.take), _FAR, np.diff(self.time_ns) // self._period_ns)
         return np.r_[0, steps.cumsum()][: len(self)]
 
     @property
     def stretch(self) -> Ints:
         """[sample] the number of its run of samples, which a gap of over a second ends."""
-        return (np.diff(self._tick, prepend=0) * SAMPLE_PERIOD_NS > 1e9).cumsum()
+        return (np.diff(self._tick, prepend=0) * self._period_ns > 1e9).cumsum()
 
     def neighbours(self, indices: Ints, offsets: Ints) -> Ints:
         """[sample, step] the samples that lie `offsets` [step] from each one in time.
@@ -93,7 +107,7 @@ def context_offsets(count: int, causal: bool) -> Ints:
 
 
 def around(tick: Ints, indices: Ints, offsets: Ints) -> Ints:
-    """`PoseSamples.neighbours`, for any samples with these rising places on the 10 Hz grid."""
+    """`PoseSamples.neighbours`, for any samples with these rising places on the samples' grid."""
     wanted = tick[indices, None] + offsets
     later = np.searchsorted(tick, wanted)
     earlier = np.searchsorted(tick, wanted, side="right") - 1

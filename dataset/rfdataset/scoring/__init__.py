@@ -1,0 +1,1 @@
+"""Scoring anyone's poses on a dataset's test sets. Nothing here needs torch."""

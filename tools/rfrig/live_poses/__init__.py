@@ -1,0 +1,1 @@
+"""`rfdataset predict --live`: skeletons from a radar, as it runs."""
