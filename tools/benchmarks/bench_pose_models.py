@@ -19,7 +19,7 @@ OURS, CAUSAL = "rfpose-track", "rfpose-track-causal"
 _REPEATED = ("rfpose-ot", OURS)
 _FOUND_CM = 50  # a pose that is further from a person on average is not theirs
 KEPT = Path("bench-results/pose-models").absolute()
-MINUTES, SEEDS = 3, 3
+MINUTES, SEEDS = 2, 3
 SETS: dict[str, dict[str, Any]] = {
     "train": {"samples": 21_500},
     "test": {"samples": 2100, "activities": ["clips"], "seed": 1},
