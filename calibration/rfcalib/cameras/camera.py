@@ -26,6 +26,7 @@ class Camera:
     distortions: Floats  # k1 k2 p1 p2 k3 [k4 k5 k6]; for a fisheye k1 k2 k3 k4
     fisheye: bool = False
     camera_from_world: Rigid = field(default_factory=Rigid.identity)
+    size_guessed: bool = False  # as twice the principal point, since its file has no size
 
     def __post_init__(self) -> None:
         terms = np.asarray(self.distortions, float).ravel()
@@ -84,8 +85,15 @@ class Camera:
     def for_size(self, size: tuple[int, int]) -> Camera:
         """This camera for pictures of `size`, which may be padded, or scaled as a whole."""
         ratio = np.divide(size, self.size)
-        if np.abs(np.subtract(size, self.size)).max() <= _PADDING_PX:
-            return replace(self, size=size)
+        near = self.size_guessed and np.abs(ratio - 1).max() < 0.2
+        if near or np.abs(np.subtract(size, self.size)).max() <= _PADDING_PX:
+            return replace(self, size=size, size_guessed=False)
+        if self.size_guessed:
+            raise InputError(
+                f"Camera {self.name} has its centre at {self.size[0] // 2}, {self.size[1] // 2} "
+                f"and pictures of {size[0]} x {size[1]}. Add the size that it was calibrated at "
+                f"to intri.yml, as W_{self.name} and H_{self.name}."
+            )
         if abs(ratio[0] / ratio[1] - 1) > 0.005:
             raise InputError(
                 f"Camera {self.name} was calibrated at {self.size[0]} x {self.size[1]} but its "
