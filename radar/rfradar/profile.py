@@ -12,8 +12,10 @@ from rfcore.arrays import Complexes, Floats
 from rfcore.errors import InputError, raise_problems
 from rfradar.antennas import BOARDS, CASCADE, SPEED_OF_LIGHT_M_PER_S, UNKNOWN_BOARD, Board
 
-MAX_FRAME_BYTES = 128 << 20  # a cascade's SSD takes 92 MB in a second
-WORD_ORDERS = ("iiqq", "qqii", "iqiq", "qiqi")
+MAX_FRAME_BYTES = 256 << 20
+_PAIRINGS = ("iiqq", "qqii", "iqiq", "qiqi")
+WORD_ORDERS = (*_PAIRINGS, *(f"rx-{order}" for order in _PAIRINGS), "rdif")
+"""`rx-` has each sample's receivers side by side. `rdif` is that, with an xWRL's scrambled bits."""
 
 # Far wider than any TI chip: a value outside is a damaged file or a wrong unit.
 _LIMITS = {
@@ -24,14 +26,18 @@ _LIMITS = {
     "adc_start_s": (0, 0.01),
     "idle_s": (0, 1),
     "ramp_end_s": (1e-6, 0.01),
-    "loops": (1, 4096),
+    "loops": (1, 65_536),
     "frame_period_s": (1e-4, 1000),
     "chirps": (1, 512),
     "receivers": (1, 16),
     "range_bias_m": (-2, 2),
+    "loop_gap_s": (0, 1),
 }
 _BANDS_HZ = ((57e9, 64e9), (76e9, 81e9))
-_SSD_BYTES_PER_S = 92e6
+_SSD_BYTES_PER_S = 126e6  # TI's stock profile, the fastest that is known to record cleanly
+_MOST_BPM_LOOPS = 1024
+# `to_dict` is fingerprinted, so these are in it only where they differ from their defaults.
+_OPTIONAL = ("together", "bpm_chirps", "lvds_header", "loop_gap_s", "guessed_chirps")
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,15 @@ class Profile:
     range_bias_m: float = 0.0
     measured_gain: tuple[float, ...] = ()  # [tx, rx, (real, imaginary)] flattened, or empty
     board_assumed: bool = False
+    # Each chirp's mask of transmitters, if any has several. `transmitters` then holds its first.
+    together: tuple[int, ...] = ()
+    # In BPM, the chirps with the sum and the difference of two transmitters. They are decoded.
+    bpm_chirps: tuple[int, ...] = ()
+    lvds_header: bool = False  # before each chirp's samples
+    loop_gap_s: float = 0.0  # the pause after each of an xWRL's bursts
+    # The chirps whose transmitters the config file does not tell.
+    guessed_chirps: tuple[int, ...] = field(default=(), compare=False)
+    notes: tuple[str, ...] = field(default=(), compare=False)  # cautions about the config file
 
     def __post_init__(self) -> None:
         raise_problems("This is not a usable chirp profile:", self._impossible())
@@ -74,12 +89,14 @@ class Profile:
             yield f"the I/Q order is '{self.word_order}'; choose from {', '.join(WORD_ORDERS)}"
         if self.lanes not in (2, 4) or self.bits not in (12, 14, 16):
             yield f"{self.lanes} lanes of {self.bits} bits; 2 or 4 of 12, 14 or 16 are supported"
+        if self.bpm_chirps and self.loops > _MOST_BPM_LOOPS:
+            yield f"it has {self.loops} loops, and BPM is decoded for up to {_MOST_BPM_LOOPS}"
         if not np.isfinite(self.measured_gain).all():
             yield "the channel gains must be finite"
         if self.board != UNKNOWN_BOARD:
             board = self._antennas
             for kind, used, all_ in (
-                ("TX", self.transmitters, board.tx),
+                ("TX", [tx for fired in self.fired for tx in fired], board.tx),
                 ("RX", self.enabled_rx, board.rx),
             ):
                 for index in sorted(set(used) - set(range(len(all_)))):
@@ -107,8 +124,16 @@ class Profile:
             )
         if self.board == CASCADE and self.bytes_per_s > _SSD_BYTES_PER_S:
             found.append(
-                f"it makes {self.bytes_per_s / 1e6:.0f} MB/s and the cascade's SSD takes about "
-                f"{_SSD_BYTES_PER_S / 1e6:.0f}: use fewer loops or a longer period"
+                f"it makes {self.bytes_per_s / 1e6:.0f} MB/s and the cascade's SSD is known to "
+                f"take {_SSD_BYTES_PER_S / 1e6:.0f}: use fewer loops or a longer period"
+            )
+        if self.board == CASCADE and self.together:
+            found.append("rfrig fires a cascade's transmitters in turn: enable one in each chirp")
+        if self.bpm_chirps:
+            found.append("BPM can be imported but not recorded: enable one transmitter per chirp")
+        if self.lvds_header:
+            found.append(
+                "the LVDS header can be imported but not recorded: use lvdsStreamCfg -1 0 1 0"
             )
         return found
 
@@ -122,6 +147,38 @@ class Profile:
         return len(self.enabled_rx)
 
     @property
+    def fired(self) -> tuple[tuple[int, ...], ...]:
+        """The transmitters of each chirp."""
+        masks = self.together or [1 << tx for tx in self.transmitters]
+        return tuple(tuple(n for n in range(m.bit_length()) if m >> n & 1) for m in masks)
+
+    @property
+    def imaged_chirps(self) -> tuple[int, ...]:
+        """The chirps that tell directions.
+
+        Transmitters that fire together have lobes of either sign, so chirps of different ones
+        cannot be joined: the receivers alone tell the direction.
+        """
+        return tuple(n for n, mask in enumerate(self.together) if mask == self.together[0]) or (
+            tuple(range(self.chirps))
+        )
+
+    @property
+    def interleaved(self) -> bool:
+        """Whether a DCA1000 stream has each sample's receivers side by side."""
+        return self.lanes == 4 or self.word_order not in _PAIRINGS
+
+    @property
+    def pairing(self) -> str:
+        """The order of two complex samples' words."""
+        return self.word_order.removeprefix("rx-")
+
+    @property
+    def sent_receivers(self) -> int:
+        """Four lanes always carry four receivers, with zeros for those that are switched off."""
+        return max(4, self.receivers) if self.lanes == 4 else self.receivers
+
+    @property
     def raw_shape(self) -> tuple[int, int, int, int, int]:
         """Of one int16 frame: [loop, chirp, sample, rx, iq]."""
         return self.loops, self.chirps, self.samples, self.receivers, 2
@@ -129,7 +186,11 @@ class Profile:
     @property
     def frame_bytes(self) -> int:
         """On disk, all of a cascade's chips together."""
-        return self.loops * self.chirps * self.samples * self.receivers * (2 if self.real else 4)
+        return self.loops * self.chirps * self.chirp_bytes
+
+    @property
+    def chirp_bytes(self) -> int:
+        return self.samples * self.sent_receivers * (2 if self.real else 4)
 
     @property
     def bytes_per_s(self) -> float:
@@ -141,12 +202,12 @@ class Profile:
 
     @property
     def loop_period_s(self) -> float:
-        return self.chirps * self.chirp_period_s
+        return self.chirps * self.chirp_period_s + self.loop_gap_s
 
     @property
     def active_s(self) -> float:
         """From a frame's first chirp to the end of its last."""
-        return self.loops * self.loop_period_s
+        return self.loops * self.loop_period_s - self.loop_gap_s
 
     @property
     def band_hz(self) -> tuple[float, float]:
@@ -207,8 +268,11 @@ class Profile:
 
     @property
     def tx_position_m(self) -> Floats:
-        """[chirp, xyz] in the array frame."""
-        return self._antennas.tx_position_m[list(self.transmitters)]
+        """[chirp, xyz] in the array frame. Those that fire together act from their middle."""
+        position_m = self._antennas.tx_position_m
+        if self.together:
+            return np.tile(position_m[list(self.fired[0])].mean(axis=0), (self.chirps, 1))
+        return position_m[list(self.transmitters)]
 
     @property
     def rx_position_m(self) -> Floats:
@@ -236,7 +300,11 @@ class Profile:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON or TOML."""
-        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        return {
+            k: list(v) if isinstance(v, tuple) else v
+            for k, v in asdict(self).items()
+            if k != "notes" and (k not in _OPTIONAL or v != getattr(Profile, k))
+        }
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Profile:

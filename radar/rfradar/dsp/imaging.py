@@ -1,6 +1,7 @@
 """Near-field heatmaps: RFPose-OT's equation 8 with the true TX to cell to RX paths."""
 
 import math
+from itertools import product
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def line_channels(profile: Profile) -> tuple[Ints, Ints]:
     """
     virtual_um = np.rint(1e6 * (profile.tx_position_m[:, None] + profile.rx_position_m) / 10) * 10
     rows: dict[float, dict[float, tuple[int, int]]] = {}
-    for chirp, rx in np.ndindex(profile.chirps, profile.receivers):
+    for chirp, rx in product(profile.imaged_chirps, range(profile.receivers)):
         along, _, up = virtual_um[chirp, rx]
         row = rows.setdefault(up, {})
         if along < 0 or along not in row:
