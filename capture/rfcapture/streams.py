@@ -152,13 +152,13 @@ class RadarStream(Stream):
         self, valid: Bools | None = None, calibration: Calibration | Literal["own"] | None = "own"
     ) -> rfradar.Capture:
         """Pass `valid` from an earlier opening, since finding it can take a read of every file."""
-        # Our own DCA1000 driver set the word order, so the samples need not confirm it.
-        ours = self.info.clock == "node" and self.payload.is_file()
+        # Our driver set the word order, or the import checked it. Naming it keeps the take open.
+        order = self.profile.word_order if self.payload.is_file() else None
         capture = rfradar.open_capture(
             self.payload,
             config=self.profile,
             calibration=self.calibration_path if calibration == "own" else calibration,
-            iq_order=self.settings.get("iq_order") or (self.profile.word_order if ours else None),
+            iq_order=self.settings.get("iq_order") or order,
             lanes=self.settings.get("lanes"),
         )
         if len(capture) != len(self):
