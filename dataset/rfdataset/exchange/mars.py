@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -18,9 +17,10 @@ from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.progress import track
 from rfcore.skeleton import Skeleton
+from rfdataset.exchange.published import fixed_plan, is_published
 from rfdataset.products.contents import Contents
 from rfdataset.products.points import Points, padded
-from rfdataset.splits.plan import SplitPlan, SplitRules
+from rfdataset.splits.plan import SplitRules
 from rfdataset.storage.layout import LAGS, TEST, TRAIN, VALIDATION
 from rfdataset.writing.assembly import assembling
 from rfdataset.writing.outcome import BuildReport
@@ -28,7 +28,6 @@ from rfdataset.writing.samples import Offer, TakeSamples, frame_arrays, known_la
 from rfdataset.writing.workers import Workers
 from rfsync import SAMPLE_PERIOD_NS
 
-PUBLISHED = "published"
 _LIMBS = [
     [f"{part}{side}" for part in parts]
     for parts in (("Shoulder", "Elbow", "Wrist"), ("Hip", "Knee", "Ankle", "Foot"))
@@ -69,20 +68,13 @@ def import_mars(
     """Import the release's `timesplit` files. `split` may be "published"; by default, subjects."""
     folder, output = Path(folder), Path(output)
     rules = split if isinstance(split, SplitRules) else SplitRules(split)
-    published = (rules.ratio or "").strip().casefold() == PUBLISHED
-    if published and replace(rules, ratio=None) != SplitRules():
-        raise InputError(
-            "--split published decides everything. Leave out the other options of a split."
-        )
+    published = is_published(rules)
     subjects = _subject_folders(folder)
     with assembling(output, "MARS", Workers(1), announce) as assembly:
-        if published:
-            plan, assembly.split_leak = SplitPlan(SplitRules(None, "take", (), (), ())), _LEAK
-            plan.unit, rules = "take", SplitRules()
-        else:
+        if not published:
             plan = assembly.stored_plan(output.with_suffix(".splits.toml"), resplit)
             rules.over(plan.rules)  # a typo should not wait for the files
-        takes = []
+        takes, splits = [], {}
         files = [(timesplit, part) for timesplit in subjects for part in _PARTS]
         for timesplit, part in track(files, "Reading MARS", len(files)):
             pair = [timesplit / f"{sensor}_data_{part}.csv" for sensor in ("radar", "kinect")]
@@ -98,17 +90,11 @@ def import_mars(
                 assembly.report.failed[f"{timesplit.parent.name}/{part}"] = str(error)
                 continue
             takes += found
-            plan.takes |= {take.id: _PARTS[part] for take in found} if published else {}
-        if published:  # its ratio is whatever its files hold
-            plan.rules = replace(plan.rules, ratio=_ratio(takes, plan))
+            splits |= {take.id: _PARTS[part] for take in found}
+        if published:
+            plan, rules, assembly.split_leak = fixed_plan(takes, splits), SplitRules(), _LEAK
         assembly.run(takes, Contents.of([Points], skeleton=SKELETON), plan, rules)
     return assembly.report
-
-
-def _ratio(takes: Sequence[TakeSamples], plan: SplitPlan) -> str:
-    sizes = [sum(len(t.time_ns) for t in takes if plan.takes[t.id] == s) for s in _PARTS.values()]
-    percent = [round(100 * size / max(1, sum(sizes))) for size in sizes[1:]]
-    return "/".join(map(str, [100 - sum(percent), *percent]))
 
 
 def _subject_folders(folder: Path) -> list[Path]:
