@@ -105,6 +105,24 @@ def test_a_hiber_group_of_another_shape_is_named_and_left_out(
     assert len(rfdataset.open(tmp_path / "hiber.zarr")) == 12
 
 
+def test_hibers_published_split_and_people_who_trade_slots(run, hiber, tmp_path):
+    write_group(hiber, "MULTI", "10_26", count=5)
+    write_group(hiber, "WALK", "02_03")
+    world_m = np.tile([[[0.4, 3.5, 0.1]], [[1.2, 3.0, 0.1]]], (5, 1, 14, 1))
+    world_m[2, 0] = np.nan
+    world_m[[1, 2, 4]] = world_m[[1, 2, 4], ::-1]
+    np.save(hiber / "MULTI/ANNOTATIONS/3DPOSE/10_26.npy", world_m)
+    line = "rfdataset import hiber HIBER --split published --workers 1 --json"
+    report = json.loads(run(line, cwd=tmp_path).stdout)
+    assert {name: sorted(split["takes"]) for name, split in report["splits"].items()} == {
+        "train": ["OCCLUSION/02_01", "WALK/02_01", "WALK/10_03"],
+        "validation": ["MULTI/10_26"],
+        "test": ["DARK/10_01", "WALK/02_03"],
+    }
+    pose_m = rfdataset.open(tmp_path / "hiber.zarr", "validation").read()["pose"]
+    assert np.nanmax(np.abs(pose_m - pose_m[0])) == 0 and np.isnan(pose_m[2, 0]).all()
+
+
 def test_exported_hiber_follows_the_documented_mapping(run, tmp_path):
     grid, pose_m = rfdataset.Grid(), np.tile([1.025, 3.025, 1.275], (3, 1, 14, 1))
     maps = {name: np.zeros((3, 2, 160, 200)) for name in ("across", "up")}
@@ -127,7 +145,7 @@ def test_exported_hiber_follows_the_documented_mapping(run, tmp_path):
     run("rfdataset export d.zarr --format hiber -o out", cwd=tmp_path)
     walk = tmp_path / "out" / "WALK"
     world_m = np.load(walk / "ANNOTATIONS/3DPOSE/02_01.npy")
-    assert (world_m.shape, world_m.dtype) == ((3, 1, 14, 3), np.float64)
+    assert (world_m.shape, world_m.dtype) == ((590, 1, 14, 3), np.float64)
     for name, cell in zip(
         ("HORIZONTAL", "VERTICAL"), documented_cells(world_m[0, 0, 0], "02"), strict=True
     ):
@@ -139,12 +157,20 @@ def test_exported_hiber_follows_the_documented_mapping(run, tmp_path):
     with (tmp_path / "out" / "samples.csv").open(encoding="utf-8-sig") as file:
         rows = [(row["group"], row["split"], row["subject"]) for row in csv.DictReader(file)]
     assert rows == [("01_01", "train", "'=1+1")] * 3 + [("02_01", "test", "'=1+1")] * 3
+    # What HIBER's loader opens for a group's last frame, given these lists as its `data_file`.
+    lists = json.loads((tmp_path / "out" / "splits.json").read_text())
+    assert [lists[key]["WALK"] for key in ("Train", "Val", "Test")] == [["01_01"], [], ["02_01"]]
+    assert lists["Test"].keys() == {"ACTION", "DARK", "MULTI", "OCCLUSION", "WALK"}
+    assert np.array_equal(np.load(walk / "VERTICAL_HEATMAPS/02_01/0589.npy"), exported)
+    assert np.load(walk / "ANNOTATIONS/SILHOUETTE/02_01/0589.npy").shape == (0, 1248, 1640)
+    assert np.isnan(np.load(walk / "ANNOTATIONS/2DPOSE/02_01.npy")[589]).shape == (1, 14, 2)
+    assert np.load(walk / "ANNOTATIONS/BOUNDINGBOX/VERTICAL/02_01.npy")[589].shape == (1, 4)
 
     run("rfdataset import hiber out --split 50/50 --workers 1", cwd=tmp_path)
     again = rfdataset.open(tmp_path / "hiber.zarr")
     np.testing.assert_allclose(again.read()["pose"][:3], pose_m, atol=1e-5)
     np.testing.assert_array_equal(again.read()["heatmap_vertical"][:3], maps["up"])
-    assert again.attrs["takes"][0]["simulated"]
+    assert again.attrs["takes"][0]["simulated"] and len(again) == 6
     assert (
         "not an empty folder"
         in run("rfdataset export d.zarr --format hiber -o out", cwd=tmp_path, exit_code=2).output

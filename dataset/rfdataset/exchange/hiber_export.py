@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +13,22 @@ import numpy as np
 from rfcore.arrays import Floats, Ints
 from rfcore.disk import check_room
 from rfcore.errors import InputError
-from rfcore.files import visible
+from rfcore.files import visible, write_json
 from rfcore.progress import progress
 from rfcore.skeleton import BODY
 from rfcore.tables import write_table
 from rfdataset.exchange import hiber_layout as hiber
 from rfdataset.reading import dataset as reader
-from rfdataset.storage.layout import LAGS, Grid, to_magnitude
+from rfdataset.storage.layout import LAGS, TEST, TRAIN, VALIDATION, Grid, to_magnitude
 from rfdataset.storage.records import StoredTake
 from rfdataset.storage.staging import staging_for
 
-_SAMPLE_BYTES = 2 * (8 * LAGS * hiber.ROWS * hiber.COLUMNS + 4096)
+_SAMPLE_BYTES = 2 * (8 * LAGS * hiber.ROWS * hiber.COLUMNS + 4096) + 4096
+_LOADER_SPLITS = {"Train": TRAIN, "Val": VALIDATION, "Test": TEST}
 
 
 def export_hiber(dataset: str | os.PathLike[str], output: str | os.PathLike[str]) -> int:
-    """Write a group for each take and split, and `samples.csv` to list them; count samples."""
+    """Write groups for each take and split, and the files that list them; count samples."""
     data, output = reader.open(dataset), Path(output)
     grid = Grid.from_dict(data.attrs["grid"])
     if len(data.heatmap_fields) != 2 or grid != hiber.GRID:
@@ -54,13 +55,16 @@ def _write(data: reader.Dataset, root: Path, advance: Any) -> None:
     groups: Counter[int] = Counter()
     listing = []
     edges = np.flatnonzero(np.diff(take) | np.diff(split)) + 1
-    for rows in np.split(np.arange(len(data)), edges):
+    members: dict[tuple[str, str], list[str]] = defaultdict(list)
+    stretches = np.split(np.arange(len(data)), edges)
+    for rows in (part for one in stretches for part in _in_groups(one)):
         record = records[take[rows[0]]]
         environment = scenes.index(record.scene) % len(hiber.ENVIRONMENTS) + 1
         groups[environment] += 1
         category, group = _category(record), f"{environment:02d}_{groups[environment]:02d}"
         _write_group(data, rows, record, root / category, group, hiber.ENVIRONMENTS[environment])
         about = [data.attrs["split_names"][split[rows[0]]], record.id, record.subject or ""]
+        members[about[0], category].append(group)
         listing += [
             [
                 category,
@@ -74,9 +78,20 @@ def _write(data: reader.Dataset, root: Path, advance: Any) -> None:
         ]
         advance(len(rows))
     header = ["category", "group", "frame", "split", "take", "subject", "time_ns", "flags"]
-    write_table(root / "samples.csv", header, listing)
+    write_table(root / hiber.LISTING, header, listing)
+    for test in dict.fromkeys([TEST, *data.attrs["split_names"]]).keys() - {TRAIN, VALIDATION}:
+        lists = {
+            key: {category: members[name, category] for category in hiber.CATEGORY_TAGS}
+            for key, name in (_LOADER_SPLITS | {"Test": test}).items()
+        }
+        write_json(root / ("splits.json" if test == TEST else f"splits-{test}.json"), lists)
     if any(record.simulated for record in records):
         (root / hiber.SIMULATED_MARK).write_text("Some or all of this data is simulated.\n")
+
+
+def _in_groups(rows: Ints) -> list[Ints]:
+    """Equal parts, so that all of a take's samples are repeated about as often."""
+    return np.array_split(rows, -(-len(rows) // hiber.GROUP_FRAMES))
 
 
 def _category(record: StoredTake) -> str:
@@ -98,25 +113,41 @@ def _write_group(
 ) -> None:
     pose_m = BODY.pick(
         data.array("pose")[rows, : record.people].astype(float), data.skeleton.keypoints
-    )
+    )[np.arange(hiber.GROUP_FRAMES) % len(rows)]
+    notes = category / "ANNOTATIONS"
     for ours, field, radar in zip(data.radars, data.heatmap_fields, hiber.RADARS, strict=True):
+        folder = hiber.heatmap_folder(category, radar, group)
         for number, row in enumerate(rows):
             maps = to_magnitude(data.store.read(field, row[None], check=True)[0])
-            file = hiber.heatmap_folder(category, radar, group) / f"{number:04d}.npy"
-            _save(file, environment.move(radar, maps, to_hiber=True))
+            _save(folder / f"{number:04d}.npy", environment.move(radar, maps, to_hiber=True))
+        _fill_up(folder, len(rows))
         if record.labels:
             cells = environment.cells(radar, record.radars[ours].to_heatmap(pose_m))
             corners = [
                 reduce(cells[..., ::-1], axis=2) for reduce in (np.fmin.reduce, np.fmax.reduce)
             ]
-            file = category / "ANNOTATIONS" / "BOUNDINGBOX" / radar.upper() / f"{group}.npy"
+            file = notes / "BOUNDINGBOX" / radar.upper() / f"{group}.npy"
             _save(file, np.concatenate(corners, axis=-1))
+    # The loader always opens these two, which need HIBER's own camera.
+    _save(notes / "SILHOUETTE" / group / "0000.npy", np.zeros((0, *hiber.PICTURE_SHAPE)), bool)
+    _fill_up(notes / "SILHOUETTE" / group, 1)
     if record.labels:
+        _save(notes / "2DPOSE" / f"{group}.npy", np.full((*pose_m.shape[:-1], 2), np.nan))
         _save(
             hiber.pose_file(category, group), environment.radar_from_world.inverse().apply(pose_m)
         )
 
 
-def _save(file: Path, values: Floats) -> None:
+def _fill_up(folder: Path, count: int) -> None:
+    """Repeat the first `count` files until the group is full."""
+    for number in range(count, hiber.GROUP_FRAMES):
+        source, target = (folder / f"{n:04d}.npy" for n in (number % count, number))
+        try:
+            target.hardlink_to(source)
+        except OSError:  # exFAT has no links
+            shutil.copyfile(source, target)
+
+
+def _save(file: Path, values: Floats, dtype: type = np.float64) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    np.save(file, values.astype(np.float64, copy=False))
+    np.save(file, values.astype(dtype, copy=False))

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.files import visible
 from rfcore.progress import track
 from rfcore.skeleton import KEYPOINTS
+from rfcore.tables import read_table
 from rfdataset.exchange import hiber_layout as hiber
+from rfdataset.exchange.hiber_splits import LEAK, published_split
+from rfdataset.exchange.published import fixed_plan, is_published
 from rfdataset.products.contents import Contents
 from rfdataset.products.heatmaps import Heatmaps
 from rfdataset.splits.plan import SplitRules
@@ -33,14 +38,19 @@ _CONTENTS = Contents.of([Heatmaps], hiber.GRID, decibel_reference="1 in HIBER's 
 def import_hiber(
     folder: str | os.PathLike[str],
     output: str | os.PathLike[str],
-    split: SplitRules | None = None,
+    split: SplitRules | str | None = None,
     *,
     resplit: bool = False,
     workers: int | None = None,
     announce: Callable[[str], object] | None = None,
 ) -> BuildReport:
-    """Import the folder that holds `WALK`, `MULTI` and so on, or one of those."""
+    """Import the folder that holds `WALK`, `MULTI` and so on, or one of those.
+
+    `split` may be "published", for the lists of HIBER's own loader.
+    """
     folder, output = Path(folder).resolve(), Path(output)
+    rules = split if isinstance(split, SplitRules) else SplitRules(split)
+    published = is_published(rules)
     groups = [
         (category, group.name)
         for category in (folder, *sorted(folder.iterdir()))
@@ -54,20 +64,36 @@ def import_hiber(
             f"{folder} has no WALK/HORIZONTAL_HEATMAPS/01_01 or the like. "
             f"Name the folder that holds {', '.join(hiber.CATEGORY_TAGS)}."
         )
+    exported = _exported_counts(groups[0][0].parent)
+    if published and exported:
+        raise InputError(
+            f"{folder} is an export of rfrig, and HIBER's split is not for its groups."
+        )
     with assembling(output, "HIBER", Workers(workers), announce) as assembly:
         takes = []
         for category, group in track(groups, "Listing HIBER", len(groups)):
             take_id = f"{category.name.upper()}/{group}"
             try:
-                takes.append(_take(take_id, category, group))
+                takes.append(_take(take_id, category, group, exported[take_id]))
             except InputError as error:
                 assembly.report.failed[take_id] = str(error)
-        splits_file = output.with_suffix(".splits.toml")
-        plan = assembly.stored_plan(splits_file, resplit)
+        if published:
+            plan = fixed_plan(takes, {take.id: published_split(take.id) for take in takes})
+            rules, assembly.split_leak = SplitRules(), LEAK
+        else:
+            plan = assembly.stored_plan(output.with_suffix(".splits.toml"), resplit)
         if plan.unit is None:
             plan.rules = replace(plan.rules, test_tags=("dark", "occluded"))
-        assembly.run(takes, _CONTENTS, plan, split or SplitRules())
+        assembly.run(takes, _CONTENTS, plan, rules)
     return assembly.report
+
+
+def _exported_counts(root: Path) -> Counter[str]:
+    """By take, the samples that an export of ours has before their repeats begin."""
+    if not (listing := root / hiber.LISTING).is_file():
+        return Counter()
+    rows = read_table(listing, ["category", "group"]).rows
+    return Counter(f"{row['category']}/{row['group']}" for row in rows)
 
 
 @dataclass(frozen=True)
@@ -82,7 +108,7 @@ class _Heatmaps:
             yield to_decibels(self.environment.move(self.radar, maps, to_hiber=False))
 
 
-def _take(take_id: str, category: Path, group: str) -> TakeSamples:
+def _take(take_id: str, category: Path, group: str, exported: int) -> TakeSamples:
     match = re.fullmatch(r"(\d\d)_\d\d+", group)
     if not match or int(match[1]) not in hiber.ENVIRONMENTS:
         raise InputError("a group is named EE_GG, with an environment EE from 01 to 10.")
@@ -97,11 +123,12 @@ def _take(take_id: str, category: Path, group: str) -> TakeSamples:
                 f"{folders[radar]} has {len(found)} heatmaps; 0000.npy to {count - 1:04d}.npy "
                 "are needed, with none missing."
             )
+    kept = min(count, exported or count)
     if tag == "dark":
-        labels = unknown_labels(count)
+        labels = unknown_labels(kept)
     else:
         pose_m = _poses(hiber.pose_file(category, group), count, environment, notes)
-        labels = known_labels(pose_m)
+        labels = known_labels(pose_m[:kept])
     radars, offers = {}, []
     for (radar, folder), axis in zip(folders.items(), ([1, 0, 0], [0, 0, 1]), strict=True):
         radars[radar] = {"position_m": [0, 0, hiber.RADAR_HEIGHT_M], "axis": axis}
@@ -114,7 +141,7 @@ def _take(take_id: str, category: Path, group: str) -> TakeSamples:
         source = _Heatmaps(folder, radar, environment)
         product, shape = _CONTENTS.products[Heatmaps.name], (LAGS, *hiber.GRID.shape)
         offers.append(Offer.of(product, radar, shape, source, take_id, stamps))
-    samples, frames = evenly_timed(count, hiber.RADARS)
+    samples, frames = evenly_timed(kept, hiber.RADARS)
     return TakeSamples.of(
         labels | samples,
         frames,
@@ -166,4 +193,20 @@ def _poses(file: Path, count: int, environment: hiber.Environment, notes: list[s
             f"the people of {file} stand near {np.median(known_m, axis=0).round(1).tolist()} m "
             "in the radar frame, outside the heatmaps: the file is not in HIBER's world frame."
         )
-    return pose_m
+    order = _steady_order(middle_m[:, :, 0])
+    if trades := int(np.diff(order, axis=0).any(axis=1).sum()):
+        notes.append(f"people trade slots {trades} times in the file, and were paired by position.")
+    return np.take_along_axis(pose_m, order[..., None, None], axis=1)
+
+
+def _steady_order(middle_m: Floats) -> Ints:
+    """[frame, person]: which slot of [frame, slot, xyz] is nearest to where each was last."""
+    order = np.empty(middle_m.shape[:2], int)
+    last_m = middle_m[0]
+    for frame, now_m in enumerate(middle_m):
+        apart_m = np.linalg.norm(last_m[:, None] - now_m, axis=-1)
+        # Where nothing decides, the file's own order holds.
+        cost = np.nan_to_num(apart_m, nan=MAX_REACH_M) - 1e-6 * np.eye(len(now_m))
+        order[frame] = linear_sum_assignment(cost)[1]
+        last_m = np.where(np.isnan(now_m[order[frame]]), last_m, now_m[order[frame]])
+    return order

@@ -22,6 +22,9 @@ CATEGORY_TAGS = {
     "DARK": "dark",
 }
 SIMULATED_MARK = "SIMULATED.txt"  # beside the categories of an export, as the layout cannot say so
+LISTING = "samples.csv"  # likewise; it lists an export's samples, and not their repeats
+GROUP_FRAMES = 590  # HIBER's loader reads exactly so many of each group
+PICTURE_SHAPE = (1248, 1640)
 RADAR_HEIGHT_M = 1.3
 """HIBER's Z = 0 is taken as the radars' height. Its ankles lie near Z = -1.22 m."""
 

@@ -31,9 +31,10 @@ def command(
     """Make a dataset of HIBER, MARS or the mmWave walking dataset.
 
     FOLDER holds HIBER's WALK, MULTI and so on, the MARS download, or the walking dataset's classes.
-    For MARS, `--split published` gives its paper's split, which has every person on both sides.
-    The other two readers follow the documented layouts and have met no released file. Walking files
-    are read by one worker unless you ask for more, as each takes about 5 GB of memory.
+    For MARS and HIBER, `--split published` gives their authors' split, which does not keep people
+    apart. The HIBER and walking readers follow the documented layouts and have met no released
+    heatmap or walk. Walking files are read by one worker unless you ask for more, as each takes
+    about 5 GB of memory.
     """
     if layout != "walking" and (subjects or per_antenna):
         raise click.UsageError("--subjects and --per-antenna are for the walking dataset.")
