@@ -1,4 +1,4 @@
-"""Calibration files: anipose's layout is written; four other tools' files are read as well."""
+"""Calibration files: anipose's layout is written, and other tools' files are read as well."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -41,6 +41,7 @@ def save_cameras(
             "rotation": cv2.Rodrigues(camera.camera_from_world.rotation)[0].ravel().tolist(),
             "translation": camera.camera_from_world.translation_m.tolist(),
             "fisheye": bool(camera.fisheye),
+            **({"size_guessed": True} if camera.size_guessed else {}),
         }
         for index, camera in enumerate(cameras)
     }
@@ -49,7 +50,7 @@ def save_cameras(
 
 
 def load_cameras(path: Path | str, *, lenses_only: bool = False) -> tuple[Camera, ...]:
-    """Read an rfrig, anipose, Pose2Sim, caliscope, Kalibr or OpenCV calibration, in name order.
+    """Read rfrig's calibration or another tool's, in name order.
 
     With `lenses_only`, the file need not say where the cameras stand.
     """
@@ -60,12 +61,10 @@ def load_cameras(path: Path | str, *, lenses_only: bool = False) -> tuple[Camera
         metadata = content["metadata"] if isinstance(content.get("metadata"), dict) else {}
         check_version(path, metadata.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
         tables = list(_toml_tables(content))
-    elif path.suffix.lower() in (".yml", ".yaml", ".xml"):
+    else:
         from rfcalib.cameras.foreign import foreign_tables
 
         tables = foreign_tables(path)
-    else:
-        raise InputError(f"{path} is not a calibration: a .toml, .yaml or .xml file is needed.")
     cameras = [_camera(path, table, lenses_only) for table in tables]
     if not cameras:
         raise InputError(
@@ -123,7 +122,8 @@ def _camera(path: Path, table: Table, lenses_only: bool) -> Camera:
             raise InputError(f"{path}: `rotation` of camera {name} is not a rotation matrix.")
         pose = Rigid(rotation.astype(float), numbers("translation", 3))
     distortions = numbers("distortions", 4, 5, 8, 12, 14)
-    return Camera(name, (width, height), matrix, distortions, fisheye, pose)
+    guessed = table.get("size_guessed") is True
+    return Camera(name, (width, height), matrix, distortions, fisheye, pose, guessed)
 
 
 def _in_metres(path: Path, cameras: Sequence[Camera], metadata: Table) -> list[Camera]:

@@ -1,38 +1,92 @@
-"""Kalibr's and OpenCV's calibration files, as tables in anipose's layout."""
+"""Other tools' calibration files, as tables in anipose's layout."""
 
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import cv2
 import numpy as np
 import yaml
 
+from rfcalib.cameras.mocap import qualisys_tables, vicon_tables
+from rfcalib.cameras.opencap import opencap_tables
 from rfcore.errors import InputError
 from rfcore.text import name_key, read_text
 
 Table = Mapping[str, Any]
 
 _KALIBR_FISHEYE = {"radtan": False, "none": False, "equidistant": True, "equi": True}
+_BY_XML_ROOT = {"calibration": qualisys_tables, "Cameras": vicon_tables}
+_READ = (
+    "rfrig reads the calibrations of anipose, Pose2Sim and caliscope (.toml), Kalibr, OpenCV and "
+    "EasyMocap (.yml), Qualisys (.qca.txt), Vicon (.xcp) and OpenCap (.pickle)."
+)
+_UNREAD_SUFFIXES = {
+    ".cal": "OptiTrack Motive's own calibration file",
+    ".mcal": "OptiTrack Motive's own calibration file",
+    ".calib": "a BioCV calibration",
+    ".mat": "a MATLAB file",
+    ".npz": "an archive of NumPy arrays",
+    ".npy": "a NumPy array",
+    ".qtm": "a Qualisys measurement, whose calibration QTM exports as .qca.txt",
+    ".c3d": "motion capture, without cameras",
+    ".trc": "motion capture, without cameras",
+    ".json": "JSON",
+}
+_UNREAD_TEXTS = {
+    "# Camera list with one line": "COLMAP's list of cameras",
+    "<chunk": "an Agisoft Metashape project",
+    "<apiname_": "a radar's config",
+}
 
 
 def foreign_tables(path: Path) -> list[Table]:
-    text = re.sub(r"\A(\s*#.*)*\s*", "", read_text(path))  # OpenCV wants its header first
+    suffix = path.suffix.lower()
     try:
-        if text.startswith(("%YAML", "<")):
-            storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-            content = _plain(storage.root())
-        else:
-            content = yaml.safe_load(text)
-        return list(_kalibr(path, content) if "cam0" in content else _opencv(path, content))
-    except (yaml.YAMLError, cv2.error, SystemError) as error:
+        if suffix in (".pickle", ".pkl"):
+            return list(opencap_tables(path))
+        kind = _UNREAD_SUFFIXES.get(suffix)
+        if not kind and suffix in (".yml", ".yaml", ".xml", ".xcp", ".txt", ".qca"):
+            text = read_text(path).lstrip()
+            kind = next((kind for mark, kind in _UNREAD_TEXTS.items() if mark in text), None)
+            if not kind and (text.startswith("<") or suffix in (".yml", ".yaml")):
+                return list(_text_tables(path, text))
+    except (
+        yaml.YAMLError,
+        cv2.error,
+        SystemError,
+        ElementTree.ParseError,
+        RecursionError,
+    ) as error:
         cause = error.__cause__ or error
-        raise InputError(f"{path} is neither valid YAML nor an OpenCV file: {cause}") from error
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML or XML, nor an OpenCV file: {cause}") from error
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"{path} is not a whole Kalibr or OpenCV calibration ({error!r}). Export it again."
+            f"{path} is not a whole calibration ({error!r}). Export it again. {_READ}"
         ) from error
+    raise InputError(f"{path} is {kind or 'not a calibration'}. {_READ}")
+
+
+def _text_tables(path: Path, text: str) -> Iterator[Table]:
+    if text.startswith("<") and "<opencv_storage" not in text:
+        root = ElementTree.fromstring(text)
+        if root.tag not in _BY_XML_ROOT:
+            raise InputError(f"{path} is XML of <{root.tag}>, and not a calibration. {_READ}")
+        return _BY_XML_ROOT[root.tag](path, root)
+    content = _content(text)
+    if "names" in content:
+        return _easymocap(path, content)
+    return _kalibr(path, content) if "cam0" in content else _opencv(path, content)
+
+
+def _content(text: str) -> Any:
+    text = re.sub(r"\A(\s*#.*)*\s*", "", text)  # OpenCV wants its header first
+    if not text.startswith(("%YAML", "<")):
+        return yaml.safe_load(text)
+    storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+    return _plain(storage.root())
 
 
 def _plain(node: cv2.FileNode) -> Any:
@@ -65,6 +119,34 @@ def _kalibr(path: Path, content: Table) -> Iterator[Table]:
             "fisheye": _KALIBR_FISHEYE[models[1]],
             "rotation": camera_from_world[:3, :3],
             "translation": camera_from_world[:3, 3],
+        }
+
+
+def _easymocap(path: Path, content: Table) -> Iterator[Table]:
+    """`intri.yml` holds the lenses and `extri.yml` the places. Either may be given."""
+    lenses_given = any(str(key).startswith("K_") for key in content)
+    own, other = ("intri", "extri") if lenses_given else ("extri", "intri")
+    fellow = path.with_name(path.name.replace(own, other) if own in path.name else f"{other}.yml")
+    if fellow.is_file():
+        content = {**_content(read_text(fellow)), **content}
+    elif not lenses_given:
+        raise InputError(
+            f"{path} is half of an EasyMocap calibration. Put {fellow.name} beside it."
+        )
+    values = {k: v["data"] if isinstance(v, dict) else v for k, v in content.items()}
+    for entry in content["names"]:
+        if (name := entry if isinstance(entry, str) else str(int(entry))) == "none":
+            continue
+        matrix = values[f"K_{name}"]
+        size = [values.get(f"{side}_{name}", 0) for side in "WH"]
+        yield {
+            "name": name,
+            "size": size if min(size) > 0 else [2 * matrix[2], 2 * matrix[5]],
+            "size_guessed": min(size) <= 0,
+            "matrix": matrix,
+            "distortions": values.get(f"dist_{name}") or values[f"D_{name}"],
+            "rotation": values.get(f"R_{name}") or values.get(f"Rot_{name}", "not in extri.yml"),
+            "translation": values.get(f"T_{name}", "not in extri.yml"),
         }
 
 
