@@ -29,11 +29,11 @@ from .points.clouds import Clouds as Clouds
 from .profile import Profile as Profile
 from .raw.capture import Capture as Capture
 from .raw.capture import open_capture as open_capture
-from .raw.dca1000 import dca1000_frames as dca1000_frames
 from .raw.index import DEVICES as DEVICES
 from .raw.index import Index as Index
 from .raw.index import read_index as read_index
 from .raw.index import write_index as write_index
+from .raw.words import dca1000_frames as dca1000_frames
 from .raw.writers import CascadeWriter as CascadeWriter
 from .raw.writers import dca1000_words as dca1000_words
 from .raw.writers import write_cascade as write_cascade

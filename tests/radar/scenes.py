@@ -184,3 +184,13 @@ def openradar_capture(data, folder, name="simple_frame_1", order="iiqq"):
         f"frameCfg 0 {last} 128 0 100 1 0\n"
     )
     return folder / "adc_data.bin"
+
+
+def real_pcap_stream(data):
+    """The data packets of a real card, each with the header that TI's recorder gives it."""
+    pcap, offset = (data / "radar/mmwave-capture-std/test_one_frame.pcap").read_bytes(), 24
+    while offset < len(pcap):
+        end = offset + 16 + struct.unpack_from("<I", pcap, offset + 8)[0]
+        if len(datagram := pcap[offset + 58 : end]) > 100:
+            yield datagram[:4] + struct.pack("<I", len(datagram) - 10) + datagram[4:]
+        offset = end

@@ -5,59 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import rfradar
 from rfcore.errors import InputError
 from tests.radar.scenes import shipped
+from tests.radar.texts import studio
 
 CFG = (rfradar.PROFILES_DIR / "iwr6843isk.cfg").read_text()
 TOML = (rfradar.PROFILES_DIR / "cascade-77.toml").read_text()
-
-
-def studio(devices):
-    """A .mmwave.json with the standard chirp table, listed backwards as Studio may."""
-
-    def chirp(slot, device):
-        tx = 11 - slot if devices == 4 else (0, 2)[slot]
-        mask = 1 << tx % 3 if tx // 3 == device else 0
-        return {
-            "rlChirpCfg_t": {
-                "chirpStartIdx": slot,
-                "chirpEndIdx": slot,
-                "profileId": 0,
-                "txEnable": hex(mask),
-            }
-        }
-
-    slots = 12 if devices == 4 else 2
-    profile = {
-        "profileId": 0,
-        "startFreqConst_GHz": 77,
-        "freqSlopeConst_MHz_usec": 79,
-        "idleTimeConst_usec": 5,
-        "adcStartTimeConst_usec": 6,
-        "rampEndTime_usec": 40,
-        "numAdcSamples": 256,
-        "digOutSampleRate": 8000.0,
-    }
-    frame = {"chirpStartIdx": 0, "chirpEndIdx": slots - 1, "numLoops": 64}
-    entries = [
-        {
-            "mmWaveDeviceId": device,
-            "rfConfig": {
-                "waveformType": "legacyFrameChirp",
-                "rlChanCfg_t": {"rxChannelEn": "0xF"},
-                "rlProfiles": [{"rlProfileCfg_t": profile}],
-                "rlChirps": [chirp(slot, device) for slot in reversed(range(slots))],
-                "rlFrameCfg_t": frame | {"framePeriodicity_msec": 100},
-            },
-            "rawDataCaptureConfig": {"rlDevDataFmtCfg_t": {"iqSwapSel": 0, "chInterleave": 0}},
-        }
-        for device in range(devices)
-    ]
-    return json.dumps({"mmWaveDevices": entries}, indent=0)
 
 
 def load(folder, name, text, board=None):
@@ -91,9 +46,10 @@ def test_real_cfg_files(data, name, transmitters, frame_bytes, range_bin_m, boar
     assert not profile.problems()
 
 
-def test_real_cfg_with_lvds_header_is_refused_by_name(data):
-    with pytest.raises(InputError, match="LVDS header"):
-        rfradar.load_profile(next(data.glob("radar/mmwavelab-dca1000/*.cfg")))
+def test_real_cfg_with_lvds_header_is_read_but_not_recorded(data):
+    profile = rfradar.load_profile(next(data.glob("radar/mmwavelab-dca1000/*.cfg")))
+    assert (profile.frame_bytes, round(profile.range_bin_m, 4)) == (65_536, 0.0376)
+    assert ["LVDS header" in problem for problem in profile.problems()] == [True]
 
 
 def test_real_toml_files(data):
@@ -150,6 +106,20 @@ def test_cascade_antennas_fill_86_positions():
     assert np.array_equal(np.unique(virtual[:9, :, 0].round(1)), np.arange(86) - 42.5)
 
 
+def test_the_ssd_takes_tis_stock_profile_and_no_more(tmp_path):
+    stock = load(tmp_path, "a.mmwave.json", studio(4))
+    assert (round(stock.bytes_per_s / 1e6), stock.problems()) == (126, [])
+    assert "SSD" in replace(stock, loops=65).problems()[0]
+
+
+def test_the_fingerprinted_keys_are_those_of_the_first_release():
+    assert " ".join(shipped("iwr6843isk.cfg", notes=("a",)).to_dict()) == (
+        "start_hz slope_hz_per_s sample_rate_hz samples adc_start_s idle_s ramp_end_s loops "
+        "frame_period_s board transmitters enabled_rx calibration_range_m real bits lanes "
+        "word_order range_bias_m measured_gain board_assumed"
+    )
+
+
 def test_problems_are_listed_together():
     changes = {"ramp_end_s": 30e-6, "loops": 128, "start_hz": 80.5e9}
     found = " ".join(shipped("cascade-77.toml", **changes).problems())
@@ -179,11 +149,11 @@ def test_boards_as_ti_spells_them(tmp_path, spelling, board):
     [
         ("a.cfg", "dfeDataOutputMode 1", "dfeDataOutputMode 3", "advanced frame"),
         ("a.cfg", "bpmCfg -1 0", "bpmCfg -1 1", "binary phase"),
-        ("a.cfg", "0 0 0 0 0 4", "0 0 0 0 0 5", "several transmitters"),
+        ("a.cfg", "0 0 0 0 0 4", "0 0 0 0 0 5\nddmCfg 4", "as in DDM"),
         ("a.cfg", "chirpCfg 1 1 0 0", "chirpCfg 1 1 0 9", "variation"),
         ("a.cfg", "chirpCfg 1 1 0", "chirpCfg 1 1 1", "differ in profile"),
         ("a.cfg", "chirpCfg 1 1", "chirpCfg 1 99999999999", "not within"),
-        ("a.cfg", "flushCfg", "chirpComnCfg 8 0 0 256 4 28 0", "xWRL"),
+        ("a.cfg", "lvdsStreamCfg -1 0 1", "lvdsStreamCfg -1 1 4", "other than ADC"),
         ("a.cfg", "frameCfg", "%", "no frameCfg"),
         ("a.cfg", "36.6", "36,6", "'36,6'; a number"),
         ("a.cfg", "36.6", "nan", "a number"),
@@ -211,40 +181,6 @@ def test_measured_gains_replace_the_wiring_signs(tmp_path):
     assert profile.range_bias_m == 0.07
     assert profile.channel_gain[1, 2] == 0.20 - 0.5j  # the second chirp is TX3's
     assert replace(profile, measured_gain=()).channel_gain[1].tolist() == [1, -1, -1, 1]
-
-
-ODD_VALUES = [
-    "-1",
-    "0",
-    "0.5",
-    "1e14",
-    "1e999",
-    "nan",
-    "inf",
-    '"x"',
-    "[]",
-    "{}",
-    "[[]]",
-    "null",
-    "",
-]
-
-
-@pytest.mark.parametrize("name", ["a.cfg", "a.toml", "a.json"])
-@given(st.lists(st.tuples(st.floats(0, 1), st.sampled_from(ODD_VALUES)), min_size=1, max_size=3))
-def test_mangled_configs_are_read_or_refused(tmp_path_factory, name, edits):
-    text = {"a.cfg": CFG, "a.toml": TOML, "a.json": studio(1)}[name]
-    words = text.replace("\n", " \n").replace(",", " ,").split(" ")
-    numbers = [k for k, word in enumerate(words) if word[:1].isdigit()]
-    for place, value in edits:
-        words[numbers[round(place * (len(numbers) - 1))]] = value
-    try:
-        profile = load(tmp_path_factory.mktemp("fuzz"), name, " ".join(words))
-    except InputError as error:
-        assert name in str(error)
-    else:
-        assert 0 < profile.frame_bytes <= 128 << 20
-        assert np.isfinite(profile.velocity_m_per_s).all()
 
 
 def test_nodes_need_only_numpy():

@@ -13,6 +13,7 @@ from tests.radar.scenes import (
     echo,
     openradar_capture,
     quantised,
+    real_pcap_stream,
     shipped,
     two_lane_bytes,
 )
@@ -160,16 +161,7 @@ def test_mirrored_scene_without_leakage_is_not_silent(tmp_path):
 
 
 def test_real_packet_capture(data, tmp_path):
-    pcap, offset, stored = (
-        (data / "radar/mmwave-capture-std/test_one_frame.pcap").read_bytes(),
-        24,
-        b"",
-    )
-    while offset < len(pcap):
-        end = offset + 16 + struct.unpack_from("<I", pcap, offset + 8)[0]
-        if len(datagram := pcap[offset + 58 : end]) > 100:
-            stored += datagram[:4] + struct.pack("<I", len(datagram) - 10) + datagram[4:]
-        offset = end
+    stored = b"".join(real_pcap_stream(data))
     profile = shipped("iwr6843isk.cfg", loops=16, samples=256, transmitters=(0,), enabled_rx=(0,))
     frames = opened(tmp_path, stored, profile)[:]
     assert frames.ravel()[[4065, 3293]].tolist() == [223 + 120j, -90 - 615j]

@@ -95,3 +95,14 @@ def test_a_damaged_stream_gives_points_or_a_refusal(stream, changes):
     except InputError:
         return
     assert all(np.isfinite(packet.points[:, :4]).all() for packet in found)
+
+
+def test_the_packed_points_of_an_xwrl():
+    body = struct.pack("<4f2H", 0.001, 0.01, 0.25, 1, 1, 1)
+    body += struct.pack("<4h2B4h2B", -500, 2000, 300, -75, 80, 9, 1, 2, 3, 4, 255, 9)
+    body = struct.pack("<2I", 301, len(body)) + body + struct.pack("<2I", 306, 8) + bytes(8)
+    head = struct.pack("<8I", 0x05050402, 128, 0xA6432, 42, 0, 2, 2, 0xFFFFFFFF)
+    packet = (bytes([2, 1, 4, 3, 6, 5, 8, 7]) + head + body).ljust(128, b"\xa5")
+    (found,) = PacketReader().feed(packet, last=True)
+    expected = [[-0.5, 2, 0.3, -0.75, 20], [0.001, 0.002, 0.003, 0.04, 63.75]]
+    assert found.frame_number == 42 and found.points == pytest.approx(np.array(expected))

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rfcapture.importing.folders import subfolders, videos_in, with_suffix
-from rfcapture.importing.points import holds_points, is_uart_stream
+from rfcapture.importing.points import holds_points
 from rfcapture.rig import MAX_CAMERAS, MAX_RADARS, NAME, Rig
 from rfcapture.video import chapters
 from rfcore.errors import InputError, suggestion
 from rfcore.text import name_key
+from rfradar.raw.signatures import is_uart_stream, unread_kind
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ def discover(arguments: Sequence[str], rig: Rig, present: Iterable[str]) -> list
 def _recordings(path: Path) -> Iterator[tuple[str, str, Path]]:
     """Each with the name that its file or folder suggests."""
     if path.is_file():
+        if reason := unread_kind(path):
+            raise InputError(reason)
         other = "radar" if path.suffix.lower() == ".bin" else "camera"
         yield path.stem, "points" if holds_points(path) else other, path
         return

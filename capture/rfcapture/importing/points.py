@@ -11,18 +11,13 @@ from rfcapture.importing.point_tables import PointTable, read_point_table
 from rfcore.arrays import Ints
 from rfcore.errors import InputError
 from rfradar.points.clouds import POINTS_FILE, Clouds
-from rfradar.points.uart import CYCLES_HZ, MAGIC, MAX_PACKET_BYTES, Packet, PacketReader
+from rfradar.points.uart import CYCLES_HZ, MAX_PACKET_BYTES, Packet, PacketReader
+from rfradar.raw.signatures import is_uart_stream
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 BREAK_FRAMES = 100
 """How far apart two recordings in one file are put, when only their frame numbers tell."""
 _LONGEST_GAP_FRAMES = 100_000
-
-
-def is_uart_stream(path: Path) -> bool:
-    """By its packets' signature, whatever it is called. A recording may begin in mid-packet."""
-    with path.open("rb") as file:
-        return MAGIC in file.read(MAX_PACKET_BYTES)
 
 
 def holds_points(path: Path) -> bool:

@@ -9,9 +9,9 @@ import rfradar
 import rfsync
 from rfcapture.devices import RadarConfig
 from rfcapture.importing.found import Copy, Found
-from rfradar.raw.bytestream import part_files
 from rfradar.raw.cascade import data_files
 from rfradar.raw.formats import find_config, find_recording
+from rfradar.raw.parts import part_files
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,8 @@ def find_radar(name: str, path: Path, reading: Reading, entry: RadarConfig | Non
 
 
 def _dca1000_copies(path: Path, profile: rfradar.Profile) -> tuple[str, list[Copy]]:
-    copies = [Copy.whole(part, f"adc_data_Raw_{n}.bin") for n, part in enumerate(part_files(path))]
+    parts = part_files(path, profile.frame_bytes)
+    copies = [Copy.whole(part, f"adc_data_Raw_{n}.bin") for n, part in enumerate(parts)]
     return copies[0].target, copies
 
 

@@ -1,13 +1,11 @@
-"""Chirp profiles from mmwave-cli TOML files, mmWave Studio JSON files and SDK .cfg files."""
+"""Chirp profiles from the files of mmWave Studio, the SDK's demos and mmwave-cli."""
 
 import os
 from pathlib import Path
 
 from rfcore.errors import InputError
 from rfradar.antennas import CASCADE, board_name
-from rfradar.config.cascade import read_cli_toml
-from rfradar.config.sdk import read_sdk_cfg
-from rfradar.config.studio import read_studio_json
+from rfradar.config.formats import format_of
 from rfradar.config.values import UnusableError
 from rfradar.profile import Profile
 
@@ -17,17 +15,13 @@ PROFILES_DIR = Path(__file__).parents[1] / "profiles"
 def load_profile(path: str | os.PathLike[str], board: str | None = None) -> Profile:
     """Read a config file. `board` names the antenna layout where the file leaves it open."""
     path = Path(path)
-    readers = {".toml": read_cli_toml, ".json": read_studio_json, ".cfg": read_sdk_cfg}
-    if path.suffix.lower() not in readers:
-        raise InputError(
-            f"{path} is not a radar config. Give an mmwave-cli .toml, an mmWave Studio "
-            ".mmwave.json or an SDK .cfg file."
-        )
     board = board_name(board) if board else None
     try:
-        values = readers[path.suffix.lower()](path, board)
+        values = format_of(path).read(path, board)
     except UnusableError as error:
         raise InputError(f"{path}: {error}") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if board and (board == CASCADE) != (values["board"] == CASCADE):
         raise InputError(f"{path} does not configure a {board}. Check the file and the board.")
     try:

@@ -10,11 +10,12 @@ from rfradar.config.values import (
     SLOPE_STEP_HZ_PER_S,
     START_STEP_HZ,
     Table,
+    UnusableError,
     as_number,
     as_whole,
     chirp_span,
     common,
-    firing_order,
+    firing,
     unsupported,
 )
 
@@ -34,7 +35,9 @@ def read_cli_toml(path: Path, board: str | None) -> dict[str, Any]:
         fired = {}
         for device, row in enumerate(mimo.table("chirp").items("txAntennaTable")):
             for slot, entry in enumerate(Table({"row": row}, "txAntennaTable").items("row")):
-                if (tx := as_whole(entry, "txAntennaTable")) >= 0:
+                if (tx := as_whole(entry, "txAntennaTable")) > 2:
+                    raise UnusableError(f"txAntennaTable has {tx}; a chip has transmitters 0 to 2.")
+                if tx >= 0:
                     fired.setdefault(slot, []).append(3 * device + tx)
     slots = chirp_span(frame.whole("chirpStartIdx", 0), frame.whole("chirpEndIdx", 11))
 
@@ -49,8 +52,7 @@ def read_cli_toml(path: Path, board: str | None) -> dict[str, Any]:
         "adc_start_s": code(chirp.number("adcStartTime") * 100) / 1e8,
         "idle_s": code(idle_us * 100) / 1e8,
         "ramp_end_s": code(chirp.number("rampEndTime") * 100) / 1e8,
-        "loops": frame.whole("numLoops"),
         "frame_period_s": code(frame.number("framePeriodicity") * 2e5) / 2e8,
         "board": CASCADE,
-        "transmitters": firing_order(slots, fired),
+        **firing(slots, fired, frame.whole("numLoops")),
     }

@@ -42,7 +42,12 @@ class PointFinder:
         _, place, twins = np.unique(
             virtual_m.round(5) + 0.0, axis=0, return_inverse=True, return_counts=True
         )
-        self._gain = (profile.channel_gain.ravel() / twins[place.ravel()]).astype(np.complex64)
+        imaged = np.isin(np.arange(profile.chirps), profile.imaged_chirps)
+        gain = (profile.channel_gain * imaged[:, None]).ravel()
+        self._gain = (gain / twins[place.ravel()]).astype(np.complex64)
+        # A velocity beyond the limit shows in the phase between transmitters that take turns.
+        in_turns = profile.chirps > 1 and not profile.together and not profile.bpm_chirps
+        self._unwraps = in_turns and profile.max_velocity_m_per_s < _FASTEST_LIMB_M_PER_S
         heights_m, row = np.unique(virtual_m[:, 2].round(5), return_inverse=True)
         self._rows = [np.flatnonzero(row == index) for index in range(len(heights_m))]
         if max(np.ptp(virtual_m[row, 0]) for row in self._rows) < 1e-4:
@@ -85,7 +90,7 @@ class PointFinder:
         curvature = self._wavenumber * self._excess_m2 / range_m[:, None]
         signals = spectrum[doppler, :, bin_] * self._gain
         beams, scan = self._scan(signals, curvature, cycles)
-        if profile.chirps > 1 and profile.max_velocity_m_per_s < _FASTEST_LIMB_M_PER_S:
+        if self._unwraps:
             wrapped = cycles - np.sign(cycles)
             other_beams, other_scan = self._scan(signals, curvature, wrapped)
             aliased = other_scan.max(axis=1) > _ALIAS_GAIN * scan.max(axis=1)

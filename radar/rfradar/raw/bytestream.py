@@ -1,6 +1,5 @@
 """The bytes that a DCA1000 sent, put together from the files that TI's tools write."""
 
-import re
 import struct
 from array import array
 from dataclasses import dataclass
@@ -15,24 +14,8 @@ from rfradar.raw.reader import read_into
 PACKET_BYTES = 1456
 MAX_GAP_BYTES = 1 << 30  # 12 s of lost packets at the card's top rate
 
-_PART_NAME = re.compile(r"(.*_Raw_)(\d+)\.bin", re.IGNORECASE)
 _HEADER = struct.Struct("<IIIH")  # sequence, length, and the 48-bit count of bytes sent before
 _MAX_PAYLOAD_BYTES = 1472
-
-
-def part_files(path: Path) -> list[Path]:
-    """`path` alone, or all the parts in order if it is named `<prefix>_Raw_N.bin`."""
-    if not (own := _PART_NAME.fullmatch(path.name)):
-        return [path]
-    matches = ((_PART_NAME.fullmatch(other.name), other) for other in path.parent.iterdir())
-    parts = {int(m[2]): other for m, other in matches if m and m[1] == own[1]}
-    for number in range(len(parts)):
-        if number not in parts:
-            raise InputError(
-                f"{path.parent / own[1]}{number}.bin is missing. Frames run on from one part to "
-                "the next, so the later ones cannot be read without it: put it back."
-            )
-    return [parts[number] for number in range(len(parts))]
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,7 +60,7 @@ class Capture:
     @property
     def notes(self) -> list[str]:
         """What was wrong with the files, and what was done about it."""
-        notes = [*self._reader.notes, *self._calibration_notes]
+        notes = [*self.profile.notes, *self._reader.notes, *self._calibration_notes]
         if lost := len(self) - int(self.valid.sum()):
             notes.append(f"{lost} of {len(self)} frames lost samples and are left out.")
         if share := self.interfered_share:
@@ -94,7 +94,7 @@ class Capture:
         return middle_of(self.raw(around, slice(1))[:, 0])
 
     def raw(self, frames: Frames, loops: slice = slice(None)) -> Ints:
-        """int16 [frame, loop, chirp, sample, rx, iq] as recorded. Only `loops` are read."""
+        """int16 [frame, loop, chirp, sample, rx, iq], uncalibrated. Only `loops` are read."""
         span = range(self.profile.loops)[loops]
         if span.step != 1 or not span:
             raise ValueError(f"{loops} is not a run of the frame's {self.profile.loops} loops")
@@ -128,9 +128,9 @@ def open_capture(
 ) -> Capture:
     """Open a cascade capture folder, or a DCA1000 `.bin` together with its other parts.
 
-    Without `config`, the one config file beside the data is used. Giving `iq_order` or `lanes`
-    overrides the config, and turns off the checks of the config against the samples. A calibration
-    file that focuses them no better than none is not used.
+    Without `config`, Studio's log or the one config file beside the data is used. Giving `iq_order`
+    or `lanes` overrides the config, and samples that contradict it then only give a note. A
+    calibration file that focuses them no better than none is not used.
     """
     raw, path = find_recording(Path(path))
     config = find_config(raw, path) if config is None else config

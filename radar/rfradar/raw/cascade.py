@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +12,13 @@ from rfcore.errors import InputError
 from rfradar.profile import Profile
 from rfradar.raw import plausibility
 from rfradar.raw.index import DEVICES, Index, read_index
+from rfradar.raw.periods import find_misfit
 from rfradar.raw.reader import read_into, to_complex
 from rfsync import number_frames
 
 _DATA_NAME = re.compile(rf"({'|'.join(DEVICES)})_(\d+)_data\.bin", re.IGNORECASE)
 _PROBE_BYTES = 4096
+_PROBE_LOOPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,15 +177,14 @@ class CascadeReader:
 
     def _check_samples(self) -> None:
         profile, path = self.profile, self._parts[0].paths[0]
-        loop_bytes = self._frame_bytes // profile.loops
-        loops = min(plausibility.PROBE_LOOPS, len(self._parts[0].slots) * profile.loops)
+        loops = min(_PROBE_LOOPS, len(self._parts[0].slots) * profile.loops)
         raw = np.empty((loops, profile.chirps, profile.samples, 4, 2), np.int16)
         read_into(path, 0, raw)
         signals = to_complex(raw)
-        if self._parts[0].time_us is None and (
-            period := plausibility.other_period(signals, interleaved=True, in_doubt=True)
-        ):
-            raise InputError(plausibility.misfit(path, 4 * period, loop_bytes))
+        if self._parts[0].time_us is None:  # an index would state the frame's size
+            chip = replace(profile, enabled_rx=(0, 1, 2, 3), lanes=4)
+            if misfit := find_misfit(signals.reshape(-1, profile.samples, 4).swapaxes(1, 2), chip):
+                raise InputError(f"{path} {plausibility.described(misfit, chip)}")
         if plausibility.leakage_is_mirrored(plausibility.range_power(signals[0].swapaxes(1, 2))):
             self.notes.append(
                 "A strong echo lies at the far end of the range span. If it is the leakage between "

@@ -6,18 +6,20 @@ from pathlib import Path
 
 from rfcore.errors import InputError
 from rfradar.antennas import CASCADE
+from rfradar.config import formats as config
 from rfradar.profile import Profile
-from rfradar.raw.bytestream import part_files
 from rfradar.raw.cascade import CascadeReader, data_files
 from rfradar.raw.dca1000 import Dca1000Reader
+from rfradar.raw.parts import part_files, recording_names
 from rfradar.raw.reader import FrameReader
+from rfradar.raw.signatures import why_not_raw
 
 
 @dataclass(frozen=True)
 class RawFormat:
     name: str
     find: Callable[[Path], list[Path]]  # its recordings that a path is, belongs to or holds
-    config_endings: tuple[str, ...]
+    configs: tuple[config.ConfigFormat, ...]
     open: Callable[[Path, Profile, str | None, int | None], FrameReader]  # with I/Q order and lanes
 
 
@@ -52,7 +54,7 @@ def _open_dca1000(
         raise _wrong_config(path, "one chip's", "a cascade")
     order = (iq_order or profile.word_order).lower()
     profile = replace(profile, word_order=order, lanes=lanes or profile.lanes)
-    return Dca1000Reader(path, profile, check=not (iq_order or lanes))
+    return Dca1000Reader(path, profile, insist=bool(iq_order or lanes))
 
 
 def _wrong_config(path: Path, found: str, configured: str) -> InputError:
@@ -62,9 +64,11 @@ def _wrong_config(path: Path, found: str, configured: str) -> InputError:
     )
 
 
+_STUDIO = (config.STUDIO_JSON, config.STUDIO_LOG)
+_ONE_CHIP = (*_STUDIO, config.STUDIO_XML, config.SDK_CFG, config.CONSTANTS)
 FORMATS = (
-    RawFormat("cascade", _find_cascade, (".mmwave.json", ".toml"), _open_cascade),
-    RawFormat("dca1000", _find_dca1000, (".mmwave.json", ".cfg"), _open_dca1000),
+    RawFormat("cascade", _find_cascade, (*_STUDIO, config.CLI_TOML), _open_cascade),
+    RawFormat("dca1000", _find_dca1000, _ONE_CHIP, _open_dca1000),
 )
 """The first that finds a recording reads it."""
 
@@ -83,12 +87,9 @@ def find_recording(path: Path) -> tuple[RawFormat, Path]:
 
 
 def find_config(raw: RawFormat, path: Path) -> Path:
-    """The one config file beside a recording."""
-    folder = path if path.is_dir() else path.parent
-    found = sorted(f for f in folder.iterdir() if f.name.lower().endswith(raw.config_endings))
-    if len(found) != 1:
-        raise InputError(
-            f"Raw files do not hold their chirp profile, and {folder} has {len(found)} config "
-            "files. Name the one that this was recorded with (--config)."
-        )
-    return found[0]
+    """Studio's log of a recording, or else the one config file beside it."""
+    if path.is_dir():
+        return config.config_beside(path, [], raw.configs)
+    if reason := why_not_raw(path):
+        raise InputError(reason)
+    return config.config_beside(path.parent, recording_names(path), raw.configs)

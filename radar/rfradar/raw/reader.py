@@ -17,7 +17,10 @@ class FrameReader(Protocol):
     device_time_ns: Ints | None  # [frame]
     stamped: Bools  # [frame]
     first_in_file: Bools  # [frame]
-    notes: list[str]
+
+    @property
+    def notes(self) -> list[str]:
+        """What is wrong with the files. A caller may add to the list."""
 
     def read(self, frame: int, loops: range, out: Ints) -> None:
         """Fill int16 [loop, chirp, sample, rx, iq] with consecutive loops of one frame."""

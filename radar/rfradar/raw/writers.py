@@ -99,13 +99,16 @@ def write_cascade(
 
 def dca1000_words(frames: Ints, profile: Profile) -> Ints:
     """The int16 stream [word] that a DCA1000 sends for int16 [..., chirp, sample, rx, iq]."""
+    if profile.word_order == "rdif":
+        raise ValueError("an xWRL's scrambled words are read, but not written")
     if profile.real:
         frames = frames[..., :1]
-    elif profile.word_order.startswith("q"):
+    elif profile.pairing.startswith("q"):
         frames = frames[..., ::-1]
     if profile.lanes == 4:
-        return frames.swapaxes(-1, -2).ravel()
-    by_receiver = frames.swapaxes(-2, -3)
-    if profile.real or profile.word_order in ("iqiq", "qiqi"):
-        return by_receiver.ravel()
-    return by_receiver.reshape(-1, 2, 2).swapaxes(1, 2).ravel()
+        silent = [(0, 0)] * (frames.ndim - 1) + [(0, profile.sent_receivers - profile.receivers)]
+        return np.pad(frames.swapaxes(-1, -2), silent).ravel()
+    in_order = frames if profile.interleaved else frames.swapaxes(-2, -3)
+    if profile.real or profile.pairing in ("iqiq", "qiqi"):
+        return in_order.ravel()
+    return in_order.reshape(-1, 2, 2).swapaxes(1, 2).ravel()

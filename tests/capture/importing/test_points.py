@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+import rfradar
+from tests.radar.texts import LOG
+
 POINTS = np.array([[0.5, 2.0, 0.25, -0.5, 12], [-0.75, 3.0, 0, 0.25, 20], [0.25, 2.5, -0.5, 1, 9]])
 FRAMES = np.array([7, 7, 9])
 X, Y, Z, VELOCITY, INTENSITY = POINTS.T
@@ -82,3 +85,28 @@ def test_a_stream_of_an_unknown_kind_is_kept_and_ignored(study, files, bring):
     (study.takes()[0].path / "streams/lidar/stream.json").write_text('{"kind": "lidar"}')
     take = study.takes()[0]
     assert (list(take.streams), sorted(take.stream_names)) == (["radar"], ["lidar", "radar"])
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (b"ply\nformat ascii 1.0\n", "PLY format"),
+        (b"# .PCD v0.7 - Point Cloud Data file format\nVERSION 0.7\nFIELDS x y z\n", "PCD format"),
+        (b"#ROSBAG V2.0\n", "ROS bag"),
+        (b"\x93NUMPY\x01\x00", "NumPy array"),
+    ],
+)
+def test_known_kinds_of_file_are_not_taken_for_videos(files, bring, content, kind):
+    (files / "cloud").write_bytes(content)
+    assert kind in bring("--scene", "lab", files / "cloud", exit_code=2)
+
+
+def test_studios_parts_and_log_make_a_take(study, files, bring, data):
+    for part in (data / "radar/cases/studio-parts").glob("*.bin"):
+        (files / part.name).write_bytes(part.read_bytes())
+    log = LOG.replace(",64,4000", ",128,4000").replace("0,1,1,8,", "0,1,8,16,")
+    (files / "adc_data_LogFile.txt").write_bytes(log.encode("cp1252"))
+    bring("--scene", "lab", f"horizontal={files}")
+    (take,) = study.takes()
+    whole = rfradar.open_capture(data / "radar/cases/reference")
+    assert np.array_equal(take.streams["horizontal"].open()[:], whole[:])

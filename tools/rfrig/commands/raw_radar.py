@@ -48,15 +48,17 @@ def capture_options(stem: str | None) -> Callable[[Any], Any]:
         click.option(
             "--config",
             type=EXISTING_FILE,
-            help="mmwave-cli .toml, .mmwave.json or .cfg. Default: the one beside the data.",
+            help="Studio's *_LogFile.txt, .mmwave.json or .xml, a .cfg or a .toml. "
+            "Default: the one beside the data.",
         ),
         *[outputs] * bool(stem),
         click.option("--frames", type=FrameRange(), default=":", help="Only these, from 0."),
         click.option("--board", help="A single chip's board, such as iwr6843ods."),
         click.option(
             "--iq-order",
-            type=click.Choice(["iiqq", "qqii", "iqiq", "qiqi"], case_sensitive=False),
-            help="A DCA1000 file's word order, where it is not the config's.",
+            metavar="ORDER",
+            help="A DCA1000 file's word order, where it is not the config's: iiqq, qqii, iqiq or "
+            "qiqi; with rx- in front if each sample's receivers are interleaved; or rdif.",
         ),
         click.option(
             "--lanes",

@@ -33,10 +33,10 @@ def _per_stream(name: str, value: str, text: str) -> Any:
 @_per_stream("--timestamps", "CSV", "A row per frame. Default: the table beside a video.")
 @_per_stream("--start", "TIME", "The first frame: seconds into the take, or an ISO date and time.")
 @_per_stream("--fps", "RATE", "The frame rate, in place of a file's own times.")
-@_per_stream("--config", "FILE", "A radar's .toml, .mmwave.json or .cfg. Default: beside the data.")
+@_per_stream("--config", "FILE", "A radar's config, or Studio's log. Default: beside the data.")
 @_per_stream("--calibration", "MAT", "A cascade's channel calibration. Default: rig.toml's.")
 @_per_stream("--radar-board", "BOARD", "A single chip's board, such as iwr6843ods.")
-@_per_stream("--iq-order", "ORDER", "iiqq, qqii, iqiq or qiqi, where it is not the config's.")
+@_per_stream("--iq-order", "ORDER", "A word order such as qqii, where it is not the config's.")
 @_per_stream("--lanes", "N", "2 or 4 LVDS lanes, where it is not the config's.")
 @click.option(
     "--poses",

@@ -1,0 +1,64 @@
+"""From the words that a DCA1000 sends to samples, in each of their orders."""
+
+import numpy as np
+
+from rfcore.arrays import Bools, Ints
+from rfradar.profile import Profile
+
+
+def dca1000_frames(words: Ints, profile: Profile) -> Ints:
+    """int16 [loop, chirp, sample, rx, iq] of a stream [word] of whole loops, of any frames."""
+    chirps, samples, receivers = profile.chirps, profile.samples, profile.receivers
+    parts = 1 if profile.real else 2
+    if profile.word_order == "rdif":
+        words = _unscrambled(words)
+    if profile.bits < 16:
+        words = words << 16 - profile.bits >> 16 - profile.bits  # extends the sign
+    if profile.lanes == 4:
+        lanes = words.reshape(-1, chirps, samples, parts, profile.sent_receivers)
+        if receivers < profile.sent_receivers:
+            lanes = lanes[..., np.argsort(~heard_lanes(words), kind="stable")[:receivers]]
+        planes = list(np.moveaxis(lanes, 3, 0))
+    else:
+        if _in_twos(profile):  # two I words, or two Q words, move as one item
+            streams = [words.view(np.int32)[part::2].copy().view(np.int16) for part in (0, 1)]
+        else:
+            streams = [words[part::parts] for part in range(parts)]
+        if profile.interleaved:
+            planes = [s.reshape(-1, chirps, samples, receivers) for s in streams]
+        else:
+            planes = [s.reshape(-1, chirps, receivers, samples).swapaxes(2, 3) for s in streams]
+    if profile.real:
+        planes.append(np.zeros_like(planes[0]))
+    elif profile.pairing.startswith("q"):
+        planes.reverse()
+    out = np.empty((*planes[0].shape, 2), np.int16)
+    out[..., 0], out[..., 1] = planes
+    return out
+
+
+def heard_lanes(words: Ints) -> Bools:
+    """[lane] of a four-lane stream: whether it carries anything but zeros."""
+    return words.reshape(-1, 4).any(axis=0)
+
+
+def splits_pairs(profile: Profile) -> bool:
+    """Whether a loop ends within four words that belong together."""
+    grouped = profile.word_order == "rdif" or (profile.lanes == 2 and _in_twos(profile))
+    return grouped and bool(profile.chirps * profile.chirp_bytes % 8)
+
+
+def _in_twos(profile: Profile) -> bool:
+    return not profile.real and profile.pairing in ("iiqq", "qqii")
+
+
+def _unscrambled(words: Ints) -> Ints:
+    """An xWRL6432 sends a sample four bits at a time, one on each of four wires.
+
+    The card stores a word of 12 bits for each wire, and four such words hold four samples.
+    """
+    wires, bit = words.reshape(-1, 4).T, np.arange(12, dtype=np.int16)
+    samples = np.zeros((4, wires.shape[1]), np.int16)
+    for sample, place in np.ndindex(4, 12):
+        samples[sample] |= (wires[place % 4] >> bit[9 - 3 * sample + place // 4] & 1) << bit[place]
+    return samples.T.ravel()
