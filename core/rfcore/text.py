@@ -29,14 +29,14 @@ def read_text(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> str:
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # also a number of thousands of digits
         raise InputError(f"{path} is not valid TOML: {error}.") from error
 
 
 def read_any_json(path: Path, most_bytes: int = MAX_TEXT_BYTES) -> Any:
     try:
         return json.loads(read_text(path, most_bytes))
-    except (json.JSONDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from error
 
 
