@@ -1,4 +1,4 @@
-"""Other people's files: wrong configs that must be caught, and damaged files that must not crash."""
+"""Wrong configs that must be caught, and damaged files that must not crash a reader."""
 
 import resource
 import signal

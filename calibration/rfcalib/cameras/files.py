@@ -94,7 +94,7 @@ def _camera(path: Path, table: Table, lenses_only: bool) -> Camera:
             values = np.array(table.get(key, []), float).ravel()
         except (TypeError, ValueError):
             values = np.empty(0)
-        if len(values) not in counts or not np.isfinite(values).all():
+        if len(values) not in counts or not (np.abs(values) < 1e12).all():
             raise InputError(
                 f"{path}: `{key}` of camera {name} is {table.get(key, 'missing')}; "
                 f"{' or '.join(map(str, counts))} finite numbers are needed. "

@@ -83,6 +83,7 @@ def vicon_tables(path: Path, root: Element) -> Iterator[Table]:
         }
 
 
+@np.errstate(all="ignore")  # absurd terms give an infinite error
 def _opencv_distortions(
     size: Floats, centre: Floats, scale: Floats, middle: Floats, terms: Floats
 ) -> tuple[Floats, float]:
@@ -127,4 +128,7 @@ def _child(element: Element, tag: str) -> Element:
 
 
 def _numbers(element: Element, *keys: str) -> Floats:
-    return np.array([word for key in keys for word in element.attrib[key].split()], float)
+    values = np.array([word for key in keys for word in element.attrib[key].split()], float)
+    if not (np.abs(values) < 1e9).all():
+        raise ValueError(f"<{element.tag}> has {values.tolist()} for {', '.join(keys)}")
+    return values

@@ -74,7 +74,7 @@ def import_mars(
         if not published:
             plan = assembly.stored_plan(output.with_suffix(".splits.toml"), resplit)
             rules.over(plan.rules)  # a typo should not wait for the files
-        takes, splits = [], {}
+        takes, splits = [], dict[str, str]()
         files = [(timesplit, part) for timesplit in subjects for part in _PARTS]
         for timesplit, part in track(files, "Reading MARS", len(files)):
             pair = [timesplit / f"{sensor}_data_{part}.csv" for sensor in ("radar", "kinect")]

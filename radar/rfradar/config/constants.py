@@ -44,7 +44,9 @@ def _values(table: Table, board: str | None, hints: str) -> dict[str, Any]:
     if not isinstance(real := table.get("real", False), bool):
         raise UnusableError("real must be true or false, without quotes.")
     chirps = [_antennas(entry, "transmitters") for entry in table.items("transmitters")]
-    values = firing(range(len(chirps)), dict(enumerate(chirps)), table.whole("loops")) | {
+    values: dict[str, Any] = firing(
+        range(len(chirps)), dict(enumerate(chirps)), table.whole("loops")
+    ) | {
         "start_hz": table.number("start_ghz") * 1e9,
         "slope_hz_per_s": table.number("slope_mhz_per_us") * 1e12,
         "sample_rate_hz": table.number("sample_rate_ksps") * 1e3,

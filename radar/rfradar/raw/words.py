@@ -20,6 +20,7 @@ def dca1000_frames(words: Ints, profile: Profile) -> Ints:
             lanes = lanes[..., np.argsort(~heard_lanes(words), kind="stable")[:receivers]]
         planes = list(np.moveaxis(lanes, 3, 0))
     else:
+        streams: list[Ints]
         if _in_twos(profile):  # two I words, or two Q words, move as one item
             streams = [words.view(np.int32)[part::2].copy().view(np.int16) for part in (0, 1)]
         else:
@@ -39,7 +40,7 @@ def dca1000_frames(words: Ints, profile: Profile) -> Ints:
 
 def heard_lanes(words: Ints) -> Bools:
     """[lane] of a four-lane stream: whether it carries anything but zeros."""
-    return words.reshape(-1, 4).any(axis=0)
+    return np.asarray(words.reshape(-1, 4).any(axis=0))
 
 
 def splits_pairs(profile: Profile) -> bool:

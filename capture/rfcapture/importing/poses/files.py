@@ -17,7 +17,7 @@ from rfcore.errors import InputError
 from rfcore.tables import Header, find_header, lines_of
 from rfcore.text import MAX_DATA_BYTES, name_key, read_text
 
-_COORDINATE = re.compile(r"(?i)(.+?)[\s_.:-]+([xyz])(?:[\s_]*[(\[]?(m|cm|mm)[)\]]?)?")
+_COORDINATE = re.compile(r"(?i)(.{1,200}?)[\s_.:-]{1,9}([xyz])(?:[\s_]{0,9}[(\[]?(m|cm|mm)[)\]]?)?")
 _C3D_SIGNATURE = 0x50  # the second byte of every file
 
 
