@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfcore.arrays import Complexes, Floats
+from rfcore.arrays import Bools, Complexes, Floats
 from rfradar.antennas import UNKNOWN_BOARD
 from rfradar.dsp.windows import hann
 from rfradar.profile import Profile
@@ -39,14 +39,18 @@ def find_misfit(signals: Complexes, profile: Profile) -> Misfit | None:
     streams = streams.reshape(len(streams), -1)
     echoes, chirp_rows = _Echoes(streams, profile.samples), profile.receivers // len(streams)
     rise = _error_rise(streams[np.abs(streams[:, :_FITTED]).sum(axis=1).argmax()])
-    if samples := _other_length(rise, profile.samples, len(echoes.power) > 1):
+    # A lone echo can run on smoothly from one receiver into the next: into all, if they are level.
+    level = profile.board != UNKNOWN_BOARD and not np.ptp(profile.rx_position_m[:, 2])
+    doubtful = profile.samples * (chirp_rows if level else 1) if len(echoes.power) < 2 else 0
+    if samples := _other_length(rise, profile.samples, doubtful):
         rows = _Echoes(streams, samples).period(_MOST_CHIRPS * chirp_rows)
         return Misfit(samples, rows and rows * samples * len(streams))
     if late := _late_start(rise, profile.samples):
         return Misfit(profile.samples, late_samples=late)
     fired = profile.fired
     chirps = next(n for n in range(1, len(fired) + 1) if fired == fired[n:] + fired[:n])
-    rows = echoes.rival(chirps * chirp_rows, (2 * chirps + _MOST_CHIRPS) * chirp_rows)
+    frame_rows = profile.loops * profile.chirps * chirp_rows
+    rows = echoes.rival(chirps * chirp_rows, frame_rows, (2 * chirps + _MOST_CHIRPS) * chirp_rows)
     if not rows and _transmitters_differ(profile):
         rows = echoes.divisor(chirps * chirp_rows, chirp_rows)
     return Misfit(profile.samples, rows * profile.samples * len(streams)) if rows else None
@@ -76,7 +80,8 @@ def _error_rise(stream: Complexes) -> Floats:
     return level - np.roll(level, 2)
 
 
-def _other_length(rise: Floats, samples: int, several_echoes: bool) -> int | None:
+def _other_length(rise: Floats, samples: int, doubtful: int) -> int | None:
+    """The length of a chirp, if it is neither `samples` nor a multiple of `doubtful`."""
     lengths = np.arange(_SHORTEST, min(_LONGEST, len(rise) // (_FEWEST_STARTS + 1)) + 1)
     if not len(lengths) or samples < _SHORTEST or 4 * samples > len(rise):
         return None
@@ -97,9 +102,9 @@ def _other_length(rise: Floats, samples: int, several_echoes: bool) -> int | Non
 
     if not samples % found:
         return found if at(found, samples) > 0.5 * mean.max() else None
-    # A lone echo can run on smoothly from one receiver into the next.
-    doubtful = not found % samples and not several_echoes
-    return found if at(samples, found) < 0.15 * mean.max() and not doubtful else None
+    if doubtful and not found % doubtful:
+        return None
+    return found if at(samples, found) < 0.15 * mean.max() else None
 
 
 def _late_start(rise: Floats, samples: int) -> int:
@@ -144,41 +149,53 @@ class _Echoes:
         enough = min(_CHANGED, 3 * min(change, default=0))
         return next((lag for lag, one in zip(lags, change, strict=True) if one < enough), None)
 
-    def rival(self, loop: int, most: int) -> int | None:
-        """A lag after which the echoes repeat, if they do not after `loop` rows."""
+    def _stands(self, lag: int, within: float) -> Bools:
+        """[echo]: whether it is the same, phase and all, after `lag` rows and many times that."""
+        near, far = (self._likeness(n).real for n in (lag, self._longest // lag * lag))
+        return 2 - 2 * np.minimum(near, far) < within
+
+    def rival(self, loop: int, frame: int, most: int) -> int | None:
+        """A lag after which the standing echoes repeat, if they do not after `loop` rows."""
         if loop > self._longest:
             return None
-        own = self.change(loop)
-        if (changed := own > _CHANGED).sum() < 2:
+        own = 2 - 2 * self._likeness(loop).real
+        if not (changed := own > _CHANGED).any():
             return None
         votes = {}
         for lag in range(1, min(most, self._longest) + 1):
             # What moves changes less in a shorter time.
-            change, margin = self.change(lag), 4 * max(1, loop / lag) ** 2
-            votes[lag] = int((changed & (change < 4 * _CHANGED) & (margin * change < own)).sum())
-        best = max(votes.values())
-        if best < 2 or best <= (own < _CHANGED / 3).sum():
+            margin = 4 * max(1, loop / lag) ** 2
+            better = changed & (margin * (2 - 2 * self._likeness(lag).real) < own)
+            if not better.any():
+                continue
+            votes[lag] = int((better & self._stands(lag, 6 * _CHANGED)).sum())
+            if not lag % frame:  # steady movers are alike from frame to frame
+                votes[lag] //= 2
+            elif lag <= 3 * loop:  # and can line up by chance, but hardly this well
+                votes[lag] += int((better & self._stands(lag, _CHANGED / 2)).sum())
+        best = max(votes.values(), default=0)
+        if best < 2 or best <= 2 * (own < _CHANGED / 3).sum():
             return None
         return next(lag for lag, count in votes.items() if count >= max(2, 0.7 * best))
 
     def divisor(self, loop: int, chirp_rows: int) -> int | None:
         """A part of `loop` rows after which the echoes repeat just as well."""
-        if loop > self._longest or len(self.power) < 2:
+        if loop > self._longest or not len(self.power):
             return None
         own = self.change(loop)
-        # Straight ahead, ideal antennas all hear the same.
         first = np.moveaxis(self._values[:, :chirp_rows], 2, 0).reshape(len(own), -1)
-        ahead = np.abs(first.mean(axis=1)) ** 2 > 0.95 * np.mean(np.abs(first) ** 2, axis=1)
-        needed = 2 if first.shape[1] > 1 else 4
-        telling = ~ahead if first.shape[1] > 1 else np.ones(len(own), bool)
+        beam = np.abs(first.mean(axis=1)) ** 2 / (np.mean(np.abs(first) ** 2, axis=1) + 1e-30)
+        # Ideal transmitters are in phase straight ahead, and in the four receivers' first null.
+        telling = (beam > 0.005) & (beam < 0.95) if first.shape[1] == 4 else beam < 0
         for lag in (lag for lag in range(chirp_rows, loop, chirp_rows) if not loop % lag):
             change = self.change(lag)
-            alike, differing = change < 2 * own, (change > 4 * own + _CHANGED / 25).sum()
-            steady = alike & telling & (change < _CHANGED)
-            if steady.sum() >= needed + 3 * differing:
-                return lag
-            # Where nearly everything moves, one echo that stands still has to do.
-            standing = steady & (np.abs(np.angle(self._likeness(lag))) < 0.05)
-            if standing.any() and alike.all() and len(own) >= 2 * needed:
+            alike = change < np.minimum(2 * own, _CHANGED)
+            standing = alike & (np.abs(np.angle(self._likeness(lag))) < 0.05)
+            differing = (change > 4 * own + _CHANGED / 25) | (
+                self._stands(loop, _CHANGED) & ~standing
+            )
+            # Four echoes at one such angle would be odd, whatever the receivers say.
+            votes = (standing & telling).sum() + standing.sum() // 4
+            if votes > 2 * differing.sum():
                 return lag
         return None
