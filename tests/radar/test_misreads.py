@@ -78,6 +78,19 @@ def test_wrong_counts_of_real_captures_are_refused_with_the_right_ones(data, tmp
             assert miscounts.cause(kind, profile) in miscounts.refusal(tmp_path, content, wrong)
 
 
+@pytest.mark.parametrize("lanes", [2, 4])
+def test_movers_alone_and_another_radars_bursts_contradict_nothing(tmp_path, lanes):
+    profile = replace(PROFILE, loops=2, lanes=lanes)
+    movers = [(-1.5, 2, 60, 0.7), (0.3, 3, 60, -1.1), (2, 4, 60, 0.4)]
+    raw = quantised(np.stack([echo(profile, movers, 0.02 * k) for k in range(12)]))
+    rng = np.random.default_rng(0)
+    for frame, at in enumerate(rng.integers(58, size=12)):
+        raw[frame, 0, frame % 3, at : at + 6] += rng.integers(-3000, 3000, (6, 1, 2), np.int16)
+    content = rfradar.dca1000_words(raw, profile).tobytes()
+    assert miscounts.refusal(tmp_path, content, profile) is None
+    assert "sharp ones" in miscounts.refusal(tmp_path, content, replace(profile, lanes=6 - lanes))
+
+
 def test_insisting_leaves_a_note(tmp_path):
     capture = opened(tmp_path, STREAM, replace(PROFILE, transmitters=(0, 2)), iq_order="iiqq")
     assert "as with 3 transmitter(s)" in capture.notes[0]

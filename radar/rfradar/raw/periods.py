@@ -50,7 +50,7 @@ def find_misfit(signals: Complexes, profile: Profile) -> Misfit | None:
     fired = profile.fired
     chirps = next(n for n in range(1, len(fired) + 1) if fired == fired[n:] + fired[:n])
     frame_rows = profile.loops * profile.chirps * chirp_rows
-    rows = echoes.rival(chirps * chirp_rows, frame_rows, (2 * chirps + _MOST_CHIRPS) * chirp_rows)
+    rows = echoes.rival(chirps * chirp_rows, frame_rows, chirp_rows)
     if not rows and _transmitters_differ(profile):
         rows = echoes.divisor(chirps * chirp_rows, chirp_rows)
     return Misfit(profile.samples, rows * profile.samples * len(streams)) if rows else None
@@ -149,12 +149,18 @@ class _Echoes:
         enough = min(_CHANGED, 3 * min(change, default=0))
         return next((lag for lag, one in zip(lags, change, strict=True) if one < enough), None)
 
+    def _alike_for_all(self, chirp_rows: int) -> Bools:
+        """[echo]: ideal transmitters are in phase straight ahead, and in the receivers' null."""
+        first = self._values[:, :chirp_rows]
+        beam = np.abs(first.mean(axis=(0, 1))) ** 2 / (np.mean(np.abs(first) ** 2, (0, 1)) + 1e-30)
+        return ((beam < 0.005) | (beam > 0.95)) & (len(first) * chirp_rows == 4)
+
     def _stands(self, lag: int, within: float) -> Bools:
         """[echo]: whether it is the same, phase and all, after `lag` rows and many times that."""
         near, far = (self._likeness(n).real for n in (lag, self._longest // lag * lag))
         return 2 - 2 * np.minimum(near, far) < within
 
-    def rival(self, loop: int, frame: int, most: int) -> int | None:
+    def rival(self, loop: int, frame: int, chirp_rows: int) -> int | None:
         """A lag after which the standing echoes repeat, if they do not after `loop` rows."""
         if loop > self._longest:
             return None
@@ -162,7 +168,7 @@ class _Echoes:
         if not (changed := own > _CHANGED).any():
             return None
         votes = {}
-        for lag in range(1, min(most, self._longest) + 1):
+        for lag in range(1, min(2 * loop + _MOST_CHIRPS * chirp_rows, self._longest) + 1):
             # What moves changes less in a shorter time.
             margin = 4 * max(1, loop / lag) ** 2
             better = changed & (margin * (2 - 2 * self._likeness(lag).real) < own)
@@ -174,7 +180,8 @@ class _Echoes:
             elif lag <= 3 * loop:  # and can line up by chance, but hardly this well
                 votes[lag] += int((better & self._stands(lag, _CHANGED / 2)).sum())
         best = max(votes.values(), default=0)
-        if best < 2 or best <= 2 * (own < _CHANGED / 3).sum():
+        against = (own < _CHANGED / 3) & ~self._alike_for_all(chirp_rows)
+        if best < 2 or best <= 2 * against.sum():
             return None
         return next(lag for lag, count in votes.items() if count >= max(2, 0.7 * best))
 
@@ -183,10 +190,7 @@ class _Echoes:
         if loop > self._longest or not len(self.power):
             return None
         own = self.change(loop)
-        first = np.moveaxis(self._values[:, :chirp_rows], 2, 0).reshape(len(own), -1)
-        beam = np.abs(first.mean(axis=1)) ** 2 / (np.mean(np.abs(first) ** 2, axis=1) + 1e-30)
-        # Ideal transmitters are in phase straight ahead, and in the four receivers' first null.
-        telling = (beam > 0.005) & (beam < 0.95) if first.shape[1] == 4 else beam < 0
+        telling = ~self._alike_for_all(chirp_rows) & (len(self._values) * chirp_rows == 4)
         for lag in (lag for lag in range(chirp_rows, loop, chirp_rows) if not loop % lag):
             change = self.change(lag)
             alike = change < np.minimum(2 * own, _CHANGED)

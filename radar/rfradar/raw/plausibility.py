@@ -19,6 +19,7 @@ _LOOKALIKES = (("iwr6843isk", "iwr6843ods", "iwr6843aop"), ("xwr1642boost", "xwr
 MIRRORED = "I and Q are probably exchanged, which mirrors range, velocity and angle"
 _SPECTRUM_WORDS = 1 << 16
 _SHARPER = 1.25
+_BURST = 2.5  # times the level that 95 % of the samples stay under
 _RIGHT_CONFIG = "Give the config that this was recorded with."
 
 
@@ -125,9 +126,11 @@ def _layouts(words: Ints, profile: Profile) -> Iterator[Profile]:
 
 
 def _signals(words: Ints, profile: Profile) -> Complexes:
-    """[chirp, rx, sample] of the whole loops."""
+    """[chirp, rx, sample] of the whole loops, without another radar's bursts."""
     loop = profile.chirps * profile.chirp_bytes // 2
     signals = to_complex(dca1000_frames(words[: len(words) // loop * loop], profile))
+    level = np.abs(signals)
+    signals[level > _BURST * np.quantile(level.ravel()[::7], 0.95)] = 0
     return signals.reshape(-1, profile.samples, profile.receivers).swapaxes(1, 2)
 
 
