@@ -11,8 +11,9 @@ import numpy as np
 
 import rfradar
 import rfsync
-from rfcore.arrays import Bools, Floats, Ints
+from rfcore.arrays import Bools, Ints
 from rfcore.workers import only_cores
+from rfdataset.storage.chunks import Array
 from rfdataset.storage.layout import LAGS, Grid, to_decibels
 from rfsync import SAMPLE_PERIOD_NS
 
@@ -100,25 +101,29 @@ def _around(radar: RadarFrames, time_ns: Ints) -> tuple[Ints, dict[str, Bools]]:
 
 
 def sample_heatmaps(
-    capture: rfradar.Capture, frames: Ints, grid: Grid, mirrored: bool = False
-) -> Iterator[Floats]:
-    """Yield float16 dB [lag, depth, across] for each row of `Pairing.frames`."""
+    capture: rfradar.Capture,
+    frames: Ints,
+    grid: Grid,
+    mirrored: bool = False,
+    complex_values: bool = False,
+) -> Iterator[Array]:
+    """Yield float16 dB, or complex64, [lag, depth, across] for each row of `Pairing.frames`."""
     imager, usable = (
         imager_for(capture.profile, grid, mirrored),
         rfradar.differenceable_frames(capture),
     )
-    ready: dict[int, Floats] = {}
+    ready: dict[int, Array] = {}
     for lags in frames.tolist():
         for frame in lags:
             if frame not in ready:
                 ready = {kept: heatmap for kept, heatmap in ready.items() if kept >= lags[0]}
-                ready |= _block(capture, imager, usable, frame)
+                ready |= _block(capture, imager, usable, frame, complex_values)
         yield np.stack([ready[frame] for frame in lags])
 
 
 def _block(
-    capture: rfradar.Capture, imager: rfradar.Imager, usable: Ints, frame: int
-) -> dict[int, Floats]:
+    capture: rfradar.Capture, imager: rfradar.Imager, usable: Ints, frame: int, complex_values: bool
+) -> dict[int, Array]:
     """The heatmaps of the fixed block of frames that holds this one.
 
     The last bit of a matrix product depends on the shape of its batch. With fixed batches, a
@@ -127,10 +132,11 @@ def _block(
     first = frame - frame % imager.batch
     frames = usable[slice(*np.searchsorted(usable, [first, first + imager.batch]))]
     with only_cores(1):
+        batches = rfradar.heatmap_batches(capture, imager, frames, complex_values=complex_values)
         return {
-            number: to_decibels(magnitude)
-            for numbers, batch in rfradar.heatmap_batches(capture, imager, frames)
-            for number, magnitude in zip(numbers.tolist(), batch, strict=True)
+            number: heatmap if complex_values else to_decibels(heatmap)
+            for numbers, batch in batches
+            for number, heatmap in zip(numbers.tolist(), batch, strict=True)
         }
 
 

@@ -23,6 +23,8 @@ from .dsp.focus import sharpest as sharpest
 from .dsp.imaging import Imager as Imager
 from .dsp.imaging import cell_centres as cell_centres
 from .dsp.presence import Presence as Presence
+from .dsp.tensors import Beamformer as Beamformer
+from .dsp.tensors import beam_sines as beam_sines
 from .export.cubes import export_cubes as export_cubes
 from .export.heatmaps import export_heatmaps as export_heatmaps
 from .export.points import export_points as export_points

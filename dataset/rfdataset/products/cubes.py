@@ -18,11 +18,7 @@ class Cubes(Product):
         return radar_path(radar, "range_doppler")
 
     def lacking(self, radar: Radar) -> str | None:
-        if radar.profile and radar.profile.loops == 1:
-            return (
-                "a chirp profile with one loop has no Doppler axis. Record with 16 loops for cubes."
-            )
-        return super().lacking(radar)
+        return lacks_doppler(radar, "cubes") or super().lacking(radar)
 
     def shape(self, radar: Radar) -> tuple[int, ...]:
         assert radar.profile
@@ -41,6 +37,12 @@ class Cubes(Product):
 
     def describe(self, arrays: Mapping[str, Rows]) -> str:
         return "Cubes: {} range x {} Doppler bins".format(*next(iter(arrays.values())).shape)
+
+
+def lacks_doppler(radar: Radar, wanted: str) -> str | None:
+    if radar.profile is None or radar.profile.loops > 1:
+        return None
+    return f"a chirp profile with one loop has no Doppler axis. Record with 16 loops for {wanted}."
 
 
 def cube_steps(profile: rfradar.Profile) -> dict[str, tuple[float, float]]:

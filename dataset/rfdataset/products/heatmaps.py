@@ -11,7 +11,7 @@ import rfsync
 from rfcore.arrays import Bools, Floats, Ints
 from rfcore.skeleton import Skeleton
 from rfdataset.preprocessing import sample_heatmaps
-from rfdataset.products.product import Product, Radar, columns, moments, widened
+from rfdataset.products.product import GridProduct, Radar, columns, moments, widened
 from rfdataset.storage.chunks import Array
 from rfdataset.storage.layout import LAGS, Flag, Grid, radar_path
 from rfdataset.storage.records import RadarRecord, Rows
@@ -24,7 +24,7 @@ WEAK_PRESENCE_DB = 3.0  # over the strongest of a body's worth of noise cells
 _PAUSE_NS = 1_000_000_000
 
 
-class Heatmaps(Product):
+class Heatmaps(GridProduct):
     name, dtype = "heatmap", "float16"
     axes: ClassVar[tuple[str, ...]] = ("sample", "lag", "depth", "across")
 
@@ -32,14 +32,7 @@ class Heatmaps(Product):
         return (LAGS, *self.grid.shape)
 
     def rows(self, radar: Radar, frames: Ints) -> Iterator[Floats]:
-        lags = frames[:, None] + np.arange(LAGS)
-        return sample_heatmaps(radar.open(), lags, self.grid, radar.mirrored)
-
-    def inputs(self, radar: Radar) -> tuple[Any, ...]:
-        return vars(self.grid), radar.mirrored, *filter(None, [radar.channels])
-
-    def coordinates(self, rows: Rows) -> dict[str, Array]:
-        return dict(zip(("depth", "across"), self.grid.axes_m, strict=True))
+        return sample_heatmaps(radar.open(), lag_frames(frames), self.grid, radar.mirrored)
 
     def measures(self, radar: str) -> list[str]:
         return [radar_path(radar, name) for name in ("mean_db", "std_db", "echo_db")]
@@ -64,6 +57,11 @@ class Heatmaps(Product):
 
     def describe(self, arrays: Mapping[str, Rows]) -> str:
         return f"Heatmaps: {', '.join(rows.radar for rows in arrays.values())}; {self.grid}"
+
+
+def lag_frames(frames: Ints) -> Ints:
+    """[sample, lag] the later frame of each difference, from each sample's nearest frame."""
+    return frames[:, None] + np.arange(LAGS)
 
 
 def _weak(radar: str, samples: Mapping[str, Array]) -> Bools:

@@ -108,6 +108,16 @@ class Product:
         return f"{self.name.capitalize()}: {', '.join(arrays)}; {' x '.join(sizes)}"
 
 
+class GridProduct(Product):
+    """Its last two axes are the grid's, and it is focused with the radar's calibration."""
+
+    def inputs(self, radar: Radar) -> tuple[Any, ...]:
+        return vars(self.grid), radar.mirrored, *filter(None, [radar.channels])
+
+    def coordinates(self, rows: Rows) -> dict[str, Array]:
+        return dict(zip(("depth", "across"), self.grid.axes_m, strict=True))
+
+
 def widened(row: Array) -> Floats:
     """A row's known values as real numbers, to take their moments."""
     if row.dtype == np.float16:

@@ -10,10 +10,10 @@ from typing import Any
 from rfcapture.subjects import Subject
 from rfcore.errors import raise_problems
 from rfcore.text import name_key
+from rfdataset.products.views import camera_names
 from rfdataset.publishing.key import Key
 from rfdataset.storage.records import RadarRecord, TakeRecord
 from rfdataset.writing.samples import TakeSamples
-from rfsync import SAMPLE_PERIOD_NS
 
 _AS_THEY_ARE = (
     "rows",
@@ -29,10 +29,10 @@ _OF_A_RADAR = set(RadarRecord.model_fields) - {"channels_from"}
 _SHORTEST_NAME = 3
 
 
-def anonymous(take: TakeSamples, key: Key, test_tags: Iterable[str]) -> TakeSamples:
+def anonymous(take: TakeSamples, key: Key, test_tags: Iterable[str], period_ns: int) -> TakeSamples:
     """Under pseudonyms, and with times that count from the take's start."""
     record, tested = take.record, set(map(name_key, test_tags))
-    shift_ns = record.zero_ns // SAMPLE_PERIOD_NS * SAMPLE_PERIOD_NS
+    shift_ns = record.zero_ns // period_ns * period_ns
     folder, _, number = record.id.rpartition("/")
     take_id, people = f"{key.scene(folder)}/{number}", list(map(key.pseudonym, record.subjects))
     published = TakeRecord(
@@ -61,8 +61,10 @@ def anonymous(take: TakeSamples, key: Key, test_tags: Iterable[str]) -> TakeSamp
         }
         for own in (take.samples, take.frames)
     )
+    # A camera has one number in all calibrations, so that it keeps its place on the `camera` axis.
+    names = camera_names(take.shared["calibrations"].values())
     calibrations = {
-        fingerprint: [c | {"name": f"cam{n:02d}"} for n, c in enumerate(cameras, 1)]
+        fingerprint: [c | {"name": f"cam{1 + names.index(c['name']):02d}"} for c in cameras]
         for fingerprint, cameras in take.shared["calibrations"].items()
     }
     shared: dict[str, Any] = {"profiles": take.shared["profiles"], "calibrations": calibrations}

@@ -160,7 +160,8 @@ def _released(
                 path: partial(_stored_rows, pool, whole, path) for path in whole.record.rows
             }
             take = _only(replace(whole, sources=sources), data.array("time_ns")[own], sample)
-            takes.append(anonymous(take, key, [n.removesuffix("-seen") for n in names[3:]]))
+            tags = [n.removesuffix("-seen") for n in names[3:]]
+            takes.append(anonymous(take, key, tags, data.sample_period_ns))
             of_take[takes[-1].id] = np.searchsorted(numbers, split_of[own])
     return takes, Splits(SplitPlan(unit=data.attrs["split_unit"]), names, of_take, {})
 
@@ -213,7 +214,10 @@ def _rules(
 
 def _write(path: Path, takes: Sequence[TakeSamples], splits: Splits, data: Dataset) -> None:
     contents = Contents.of(
-        data.attrs["products"], Grid.from_dict(data.attrs["grid"]), data.skeleton
+        data.attrs["products"],
+        Grid.from_dict(data.attrs["grid"]),
+        data.skeleton,
+        sample_period_ns=data.sample_period_ns,
     )
     with assembling(path, "a release", Workers(1)) as assembly:
         assembly.run_split_by(lambda _: splits, takes, contents)

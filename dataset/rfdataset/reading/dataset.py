@@ -16,11 +16,11 @@ from rfcore.skeleton import Skeleton
 from rfdataset.reading.cubes import CUBE_FIELDS, cube_fields, cube_path, read_cubes, window_rows
 from rfdataset.reading.loading import Batch, samples_of
 from rfdataset.storage.chunks import Array
-from rfdataset.storage.layout import TEST
+from rfdataset.storage.layout import TEST, radar_path
 from rfdataset.storage.store import Location, Store, open_store
-from rfsync import SAMPLE_PERIOD_NS
 
 if TYPE_CHECKING:
+    from rfdataset.reading.raw import RawFrames, RawTake
     from rfdataset.storage.records import StoredTake
 
 
@@ -39,7 +39,9 @@ class Dataset:
         self.store, self.split = store, split
         self.attrs = store.attrs
         self.radars: list[str] = self.attrs["radars"]
+        self.sample_period_ns: int = self.attrs["sample_period_ns"]
         self._loaded: dict[str, Array] = {}
+        self._raw: dict[tuple[str, int, str], RawTake] = {}
         self.rows: Ints = np.arange(store.shape("split")[0])
         """Each sample's row in the stored arrays."""
         if split is not None:
@@ -139,7 +141,7 @@ class Dataset:
             raise InputError(f"A window's length ({length}) and stride ({stride}) must be above 0.")
         labels = self.read(fields=["time_ns", "take", "split", "activity"])
         begins = np.ones(len(self), bool)
-        begins[1:] = np.diff(labels.pop("time_ns")) != SAMPLE_PERIOD_NS
+        begins[1:] = np.diff(labels.pop("time_ns")) != self.sample_period_ns
         for values in labels.values():
             begins[1:] |= values[1:] != values[:-1]
         edges = [*np.flatnonzero(begins), len(self)]
@@ -160,6 +162,26 @@ class Dataset:
         """Any radar's cubes [sample, frame, range, doppler] in dB, and which frames they have."""
         self._checked(["trd_cube"])
         return read_cubes(self, self._rows(indices).reshape(-1), radar or self.radars[0])
+
+    def raw_frames(
+        self, index: int, radar: str | None = None, study: Location | None = None
+    ) -> RawFrames:
+        """The three raw frames of one sample, by default of the first radar.
+
+        `study` is the folder with the recordings, by default the one that holds the dataset.
+        """
+        from rfdataset.reading.raw import RawTake
+
+        radar, row = radar or self.radars[0], self.rows[index]
+        if radar not in self.radars:
+            hint = suggestion(radar, self.radars)
+            raise InputError(f"{self.path} has no radar '{radar}'. {hint}")
+        if self.attrs["origin"] != "a study":
+            raise InputError(f"{self.path} is made from {self.attrs['origin']}: no raw frames.")
+        folder, take = str(study or Path(self.path).parent), int(self.array("take")[row])
+        if (key := (folder, take, radar)) not in self._raw:
+            self._raw[key] = RawTake.open(folder, self.takes[take], radar)
+        return self._raw[key].around(self.array(radar_path(radar, "frame_number"))[row, 0])
 
     def _rows(self, indices: int | slice | ArrayLike) -> Ints:
         if isinstance(indices, slice):

@@ -43,6 +43,7 @@ def summarize(path: Location) -> dict[str, Any]:
         "keypoints": attrs["keypoints"],
         "leak": data.leak(),
         "samples": store.shape("split")[0],
+        "rate_hz": round(1e9 / data.sample_period_ns, 4),
         "takes": len(takes),
         "simulated_takes": sum(take.simulated for take in takes),
         "bytes": sum(map(store.size_bytes, store.paths)),
@@ -78,8 +79,10 @@ def describe(summary: Mapping[str, Any]) -> Iterator[str]:
         f"{summary['path']}: {summary['samples']:,} samples from {takes} "
         f"take{'s' * (takes != 1)} ({kind}), {in_units(summary['bytes'])}"
     )
+    yield f"Samples a second: {summary['rate_hz']:g}"
     yield from summary["descriptions"]
-    yield from (f"No {name}s: {why}" for name, why in summary["lacking"].items())
+    for name, why in summary["lacking"].items():
+        yield f"No {name}{'s' * name.isalpha()}: {why}"
     for title, counts in (
         ("Takes by source of labels", summary["labels"]),
         ("Activities", summary["activities"]),

@@ -16,7 +16,6 @@ from rfdataset.storage.chunks import REMEDY, DamageError
 from rfdataset.storage.layout import CUBE_FRAMES, GUARD, MAIN_SPLITS, radar_path
 from rfdataset.storage.store import Location, open_store
 from rfdataset.storage.writer import content_fingerprint
-from rfsync import SAMPLE_PERIOD_NS
 
 _READ_BYTES = 4 << 20
 _REPAIR = "run `rfdataset build --repair`"
@@ -90,7 +89,8 @@ def _misaligned(data: Dataset) -> Iterator[str]:
     disorder = np.zeros(len(data), bool)
     disorder[1:] = (np.diff(take) < 0) | ((np.diff(take) == 0) & (np.diff(time_ns) <= 0))
     yield from _named(data, disorder, "are out of order")
-    yield from _named(data, time_ns % SAMPLE_PERIOD_NS != 0, "are off the 10 Hz grid")
+    off_grid = time_ns % data.sample_period_ns != 0
+    yield from _named(data, off_grid, f"are off the {1e9 / data.sample_period_ns:g} Hz grid")
     for radar in data.radars:
         offset_ns, number, index, row_take, row_number, row_ns = (
             data.array(radar_path(radar, name))

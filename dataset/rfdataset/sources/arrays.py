@@ -15,7 +15,7 @@ import numpy as np
 from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError, raise_problems
 from rfcore.skeleton import BODY, Skeleton
-from rfdataset.products.contents import PRODUCTS, Contents
+from rfdataset.products.contents import Contents
 from rfdataset.splits.plan import SplitPlan, SplitRules
 from rfdataset.storage.layout import LAGS, Flag, Grid
 from rfdataset.writing.assembly import assembling
@@ -53,7 +53,8 @@ def write_arrays(
     skeleton: Skeleton = BODY,
 ) -> BuildReport:
     """Write these takes as a dataset; their ids are `<scene>/0001` and so on."""
-    rules, contents = split or SplitRules(), Contents.of(PRODUCTS, grid, skeleton, "as given")
+    rules = split or SplitRules()
+    contents = Contents.of(("heatmap", "cube", "points"), grid, skeleton, "as given")
     samples = [_samples(take, f"{take.scene}/{n:04d}", contents) for n, take in enumerate(takes, 1)]
     plan = SplitPlan(takes={s.id: t.split for s, t in zip(samples, takes, strict=True) if t.split})
     if plan.takes:

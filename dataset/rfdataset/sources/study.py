@@ -16,13 +16,13 @@ import rfcapture
 from rfcapture.corrections import TABLE_FILE, Correction, read_corrections
 from rfcapture.subjects import SUBJECTS_FILE, identify
 from rfcore.errors import InputError, RigError
-from rfdataset.products.contents import OF_POINTS, OF_RAW_FRAMES, Contents, ProductName
+from rfdataset.products.contents import OF_POINTS, OF_RAW_FRAMES, VIEWS, Contents, ProductName
 from rfdataset.sources.radars import take_radar
 from rfdataset.sources.readonly import writable_twin
 from rfdataset.sources.takes import carried_over, take_samples
 from rfdataset.splits.plan import SplitRules
 from rfdataset.storage.chunks import RowFormat
-from rfdataset.storage.layout import Grid
+from rfdataset.storage.layout import Grid, period_ns_of
 from rfdataset.storage.records import RadarRecord, TakeRecord
 from rfdataset.writing.assembly import Assembly, assembling
 from rfdataset.writing.outcome import BuildReport
@@ -43,6 +43,7 @@ def build(
     depth_m: tuple[float, float] | None = None,
     across_m: tuple[float, float] | None = None,
     cell_m: float | None = None,
+    rate_hz: float | None = None,
     output: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -50,16 +51,17 @@ def build(
 ) -> BuildReport:
     """Bring the dataset up to date, doing whichever earlier step is missing or stale.
 
-    What is not given of the split, the products and the grid stays as it was. `announce` hears the
-    size before the long work starts. Takes that fail are in the report's `failed`; the others are
-    published. `repair` checks every stored row, and gives up those that are damaged or missing and
-    cannot be made again.
+    What is not given of the split, the products, the grid and the sample rate stays as it was.
+    `announce` hears the size before the long work starts. Takes that fail are in the report's
+    `failed`; the others are published. `repair` checks every stored row, and gives up those that
+    are damaged or missing and cannot be made again.
     """
     if not isinstance(study, rfcapture.Study):
         study = rfcapture.Study.find(None if study is None else Path(study))
     rules = split if isinstance(split, SplitRules) else SplitRules(split)
     given: dict[str, Any] = {"depth_m": depth_m, "across_m": across_m, "cell_m": cell_m}
     given = {name: value for name, value in given.items() if value is not None}
+    period_ns = None if rate_hz is None else period_ns_of(rate_hz)
     output = Path(output or study.dataset_path)
     if not os.access(study.root, os.W_OK):
         study = writable_twin(study, output, announce)
@@ -76,7 +78,8 @@ def build(
         rules.over(plan.rules)  # a typo should not wait for the poses
         grid = replace(assembly.previous.grid or Grid(), **given)
         names = products or assembly.previous.products or default_products(takes)
-        contents = Contents.of(names, grid, study.rig.label_skeleton)
+        period_ns = period_ns or assembly.previous.sample_period_ns
+        contents = Contents.of(names, grid, study.rig.label_skeleton, sample_period_ns=period_ns)
         known = assembly.previous.records
         _identify(study, {take.id: take.subject for take in takes})  # nor should a doubtful name
         unreadable = catalog.damaged | _state_size(assembly, takes, contents)
@@ -118,8 +121,10 @@ def _changes(assembly: Assembly, contents: Contents) -> str | None:
     previous = assembly.previous
     if previous.grid != contents.grid:
         return "A new grid"
-    if set(previous.products) != set(contents.names):
+    if set(previous.products) - VIEWS != set(contents.names) - VIEWS:
         return "A change of products"
+    if previous.sample_period_ns != contents.sample_period_ns:
+        return "A new sample rate"
     return None if previous.skeleton == contents.skeleton else "A new skeleton"
 
 
@@ -145,12 +150,24 @@ def _state_size(
         except (RigError, OSError) as error:
             unreadable[take.id] = str(error)
             continue
+        _refuse_repeated_frames(take, contents.sample_period_ns)
         whole += size
         known = take.id in assembly.previous.records and not _changes(assembly, contents)
         needed += 0 if known else size
     # Samples yet to be dropped make this high; the assembly checks again with the exact figure.
     assembly.state_size(whole, max(0, needed - assembly.staging.finished_bytes), surely=0.7)
     return unreadable
+
+
+def _refuse_repeated_frames(take: rfcapture.Take, period_ns: int) -> None:
+    """The default rate is allowed with any radar, though a slow one then gives frames twice."""
+    for name, stream in take.radars.items():
+        if period_ns < 0.99 * min(stream.period_ns, SAMPLE_PERIOD_NS):
+            raise InputError(
+                f"Radar '{name}' of {take.id} gives {1e9 / stream.period_ns:.4g} frames a second, "
+                f"too few for {1e9 / period_ns:.4g} samples. Choose a lower --rate, or exclude the "
+                "take in takes.csv."
+            )
 
 
 def _estimated_bytes(take: rfcapture.Take, contents: Contents) -> float:
@@ -161,7 +178,11 @@ def _estimated_bytes(take: rfcapture.Take, contents: Contents) -> float:
         frames = int(radar.frames.valid.sum())
         for product in contents.products.values():
             if not product.lacking(radar):
-                per_frame = 1 if product.axes[0] == "frame" else stream.period_ns / SAMPLE_PERIOD_NS
+                per_frame = (
+                    1
+                    if product.axes[0] == "frame"
+                    else stream.period_ns / contents.sample_period_ns
+                )
                 size += (
                     frames * per_frame * RowFormat(product.shape(radar), product.dtype).row_bytes
                 )

@@ -20,6 +20,7 @@ from rfcore.errors import InputError
 from rfdataset.preprocessing import Pairing, pair_frames
 from rfdataset.products.contents import Contents
 from rfdataset.products.product import Product, Radar
+from rfdataset.products.views import camera_record
 from rfdataset.sources.radars import known_valid, radar_record, refuse_exchanged_iq, take_radar
 from rfdataset.storage.chunks import Array
 from rfdataset.storage.layout import Flag, radar_path
@@ -34,7 +35,6 @@ from rfdataset.writing.samples import (
 )
 from rfsync.alignment import bracket
 
-_CAMERA_FIELDS = ("name", "size", "matrix", "distortions", "fisheye")
 _LONGEST_LABEL_STEP_NS = 160_000_000  # poses are interpolated over a step up to this, at any rate
 _MARS_HEIGHT_OFFSET_M = 0.7  # of the points from the body's middle; a level radar's reach 0.55
 
@@ -92,10 +92,10 @@ def take_samples(
         if rfcalib.uses_cameras(study, take):
             calibration = rfcalib.ensure_cameras(study, take)
             about["calibration"] = calibration.fingerprint
-            cameras = [_camera_record(camera) for camera in calibration.cameras]
+            cameras = [camera_record(camera) for camera in calibration.cameras]
             shared["calibrations"] = {calibration.fingerprint: cameras}
 
-    pairing, label_ns = _pairing(take, radars, poses)
+    pairing, label_ns = _pairing(take, radars, poses, contents.sample_period_ns)
     samples = _labels(poses, label_ns, len(contents.skeleton)) | {"time_ns": pairing.time_ns}
     samples["pose_time_ns"] = label_ns
     frames: dict[str, Array] = {}
@@ -187,10 +187,10 @@ def _damage_notes(take: rfcapture.Take) -> list[str]:
 
 
 def _pairing(
-    take: rfcapture.Take, radars: Mapping[str, Radar], poses: rfcalib.Poses | None
+    take: rfcapture.Take, radars: Mapping[str, Radar], poses: rfcalib.Poses | None, period_ns: int
 ) -> tuple[Pairing, Ints]:
     """The samples, and the time [sample] at which each one's label is taken."""
-    time_ns = rfsync.time_grid(take.start_ns, take.end_ns)
+    time_ns = rfsync.time_grid(take.start_ns, take.end_ns, period_ns)
     pairing = pair_frames({name: radar.frames for name, radar in radars.items()}, time_ns)
     # A radar's frames lie up to half a period from the grid, and a person moves on meanwhile.
     late_ns = [
@@ -255,11 +255,6 @@ def _tilt_notes(radars: Iterable[Radar], poses: rfcalib.Poses) -> Iterator[str]:
                 f"The points of '{radar.name}' lie {off_m:+.1f} m above the person. If the radar "
                 "is tilted, give its `facing` in rig.toml before recording or importing."
             )
-
-
-def _camera_record(camera: rfcalib.Camera) -> dict[str, Any]:
-    lens = {name: np.asarray(getattr(camera, name)).tolist() for name in _CAMERA_FIELDS}
-    return lens | {"camera_from_world": Transform.of(camera.camera_from_world).model_dump()}
 
 
 def _offers(

@@ -34,6 +34,13 @@ class Flag(enum.IntFlag):
     UNLABELLED_PERSON = 4
 
 
+def period_ns_of(rate_hz: float) -> int:
+    """The time between samples."""
+    if not 0.01 <= rate_hz <= 1000:
+        raise InputError(f"The sample rate is {rate_hz:g} Hz. Choose one from 0.01 to 1000.")
+    return round(1e9 / rate_hz)
+
+
 def radar_path(radar: str, array: str) -> str:
     return f"radars/{radar}/{array}"
 

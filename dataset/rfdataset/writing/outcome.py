@@ -10,7 +10,7 @@ from typing import Any
 
 from rfcore.files import fingerprint
 from rfdataset.storage.layout import TEST, radar_path
-from rfdataset.storage.records import StoredTake, TakeRecord
+from rfdataset.storage.records import Rows, StoredTake, TakeRecord
 from rfdataset.writing.samples import TakeSamples
 
 
@@ -71,7 +71,11 @@ def _alike(
 
 def _sample_arrays(record: TakeRecord) -> tuple[str, ...]:
     by_sample = {path: rows for path, rows in record.rows.items() if not rows.by_frame}
-    return tuple(sorted(f"{path} {list(rows.shape)}" for path, rows in by_sample.items()))
+    return tuple(sorted(f"{path} {list(r.shape)}{_bins(r)}" for path, r in by_sample.items()))
+
+
+def _bins(rows: Rows) -> str:
+    return "".join(f", {axis} step {step:g}" for axis, (_, step) in sorted(rows.steps.items()))
 
 
 def _frame_kind(record: TakeRecord, radar: str) -> str | None:

@@ -11,6 +11,7 @@ import numpy as np
 from rfcore.arrays import Ints
 from rfcore.errors import InputError
 from rfcore.skeleton import Skeleton
+from rfdataset.products.contents import VIEWS
 from rfdataset.storage.chunks import DamageError, RowFormat
 from rfdataset.storage.layout import GUARD, Grid, radar_path
 from rfdataset.storage.records import StoredTake
@@ -18,8 +19,9 @@ from rfdataset.storage.spare import restore_from_spare
 from rfdataset.storage.store import Store
 from rfdataset.writing.samples import UNKNOWN_LABELS, TakeSamples, row_keys
 from rfdataset.writing.shards import OldShard
+from rfsync import SAMPLE_PERIOD_NS
 
-_ASSEMBLED = ("take", "split", "activity", "frame_index", "row_take")
+_ASSEMBLED = ("take", "split", "activity", "frame_index", "row_take", *VIEWS)
 
 _ROW_AXES = ("sample", "guard_sample", "frame")
 
@@ -32,6 +34,7 @@ class Previous:
         self.grid: Grid | None = None
         self.products: list[str] = []
         self.skeleton: Skeleton | None = None
+        self.sample_period_ns = SAMPLE_PERIOD_NS
         self._store: Store | None = None
         self._path, self.restored = path, restore_from_spare(path)
         if not path.exists() or (path.is_dir() and not any(path.iterdir())):
@@ -55,6 +58,7 @@ class Previous:
         self._store, self.grid = store, Grid.from_dict(store.attrs["grid"])
         self.records = {record.id: record for record in store.takes}
         self.products, self.skeleton = store.attrs["products"], Skeleton.from_dict(store.attrs)
+        self.sample_period_ns = store.attrs["sample_period_ns"]
         self._row = {take_id: row for row, take_id in enumerate(self.records)}
 
     def take(self, take_id: str) -> TakeSamples:

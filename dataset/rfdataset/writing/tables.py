@@ -11,6 +11,7 @@ import numpy as np
 from rfcore.arrays import Floats, Ints
 from rfcore.text import name_key
 from rfdataset.products.contents import Contents
+from rfdataset.products.views import NO_CAMERAS, camera_names, cameras_of, view_arrays
 from rfdataset.splits.assignment import Splits
 from rfdataset.storage.chunks import Array
 from rfdataset.storage.layout import (
@@ -26,7 +27,7 @@ from rfdataset.storage.records import Rows, StoredTake
 from rfdataset.writing.measuring import flags_of, measures_fingerprint
 from rfdataset.writing.samples import UNKNOWN_LABELS, TakeSamples
 from rfradar.dsp.scales import FLOOR_DB
-from rfsync import SAMPLE_PERIOD_NS, nearest
+from rfsync import nearest
 
 _MEANINGS = {
     "frame": "On the floor below the first radar: x along its array, y forward, z up",
@@ -40,6 +41,12 @@ _MEANINGS = {
         "heatmap": "dB",
         "range_doppler": "dB",
         "presence": "dB",
+        "complex_heatmap": "ADC counts",
+        "rad": "dB",
+        "azimuth": "sine of the angle along the array, rising with across",
+        "elevation": "sine of the angle up from the array",
+        "pose2d": "pixels",
+        "box2d": "pixels",
         "points": "m, m, m, m/s (positive recedes), and the radar's own intensity or SNR in dB",
     },
 }
@@ -52,6 +59,7 @@ def small_arrays(
     radars, activities = list(takes[0].record.radars), _activity_names(takes)
     people = max(take.samples["pose"].shape[1] for take in takes)
     first_row = dict.fromkeys(radars, 0)
+    cameras = camera_names(map(cameras_of, takes)) if contents.views else []
     samples, frames = [], []
     for row, take in enumerate(takes):
         own: dict[str, Any] = {"pose_time_ns": take.time_ns} | take.samples
@@ -62,6 +70,8 @@ def small_arrays(
             "flags": flags_of(take, contents),
         }
         own |= {path: _padded(own[path], people, fill) for path, fill in UNKNOWN_LABELS.items()}
+        if cameras:
+            own |= view_arrays(contents.views, take, own["pose"], cameras)
         own_frames = dict(take.frames)
         for radar in radars:
             numbers = take.frames[radar_path(radar, "row_number")]
@@ -77,8 +87,9 @@ def small_arrays(
     arrays = {path: values[~guard] for path, values in every.items()}
     if guard.any():
         arrays |= {GUARD + path: values[guard] for path, values in every.items() if path != "split"}
-    axes = {path: ("sample", *INNER_AXES.get(path.rpartition("/")[2], ())) for path in arrays}
-    by_frame, coordinates = _joined(frames), _coordinates(takes, contents)
+    inner = INNER_AXES | {view.name: view.axes[1:] for view in contents.views}
+    axes = {path: ("sample", *inner.get(path.rpartition("/")[2], ())) for path in arrays}
+    by_frame, coordinates = _joined(frames), _coordinates(takes, contents, cameras)
     axes |= dict.fromkeys(by_frame, ("frame",))
     axes |= {path: (path.rpartition("/")[2],) for path in coordinates}
     return arrays | by_frame | coordinates, axes
@@ -98,6 +109,9 @@ def attributes(
         for table, keys in used.items()
     }
     row_arrays = {path: rows for take in takes for path, rows in take.record.rows.items()}
+    # A take that comes from the previous dataset lists its rows in another order.
+    row_arrays = dict(sorted(row_arrays.items(), key=lambda pair: radars.index(pair[1].radar)))
+    views = [view.name for view in contents.views if view.name in arrays]
     by_product = {
         product: {path: rows for path, rows in row_arrays.items() if rows.product == name}
         for name, product in contents.products.items()
@@ -121,17 +135,19 @@ def attributes(
             for product, own in by_product.items()
             for path, rows in own.items()
         },
-        "descriptions": [product.describe(own) for product, own in by_product.items() if own],
+        "descriptions": [product.describe(own) for product, own in by_product.items() if own]
+        + [f"Labels in {len(arrays['camera'])} cameras: {', '.join(views)}" for _ in views[:1]],
         "lacking": {
             p.name: reasons[p.name]
             for p, own in by_product.items()
             if not own and p.name in reasons
-        },
+        }
+        | {view.name: NO_CAMERAS for view in contents.views if not views},
         "decibel_reference": contents.decibel_reference,
         "radars": radars,
         "grid": asdict(contents.grid),
         "floor_db": FLOOR_DB,
-        "sample_period_ns": SAMPLE_PERIOD_NS,
+        "sample_period_ns": contents.sample_period_ns,
         "cube_frames": CUBE_FRAMES,
         "flag_bits": {str(flag.name).lower(): flag.value for flag in Flag},
         "activity_names": list(activities.values()),
@@ -169,10 +185,14 @@ def _activity_at(take: TakeSamples, keys: Sequence[str]) -> Ints:
     return found
 
 
-def _coordinates(takes: Sequence[TakeSamples], contents: Contents) -> dict[str, Array]:
+def _coordinates(
+    takes: Sequence[TakeSamples], contents: Contents, cameras: Sequence[str]
+) -> dict[str, Array]:
     found = {"keypoint": np.array(contents.skeleton.keypoints), "xyz": np.array(list("xyz"))}
     for rows in {path: r for take in takes for path, r in take.record.rows.items()}.values():
         found |= contents.products[rows.product].coordinates(rows)
+    for view in contents.views if cameras else ():
+        found |= {"camera": np.array(cameras)} | view.own_coordinates()
     return found
 
 

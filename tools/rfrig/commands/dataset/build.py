@@ -22,8 +22,12 @@ def _span(context: click.Context, option: click.Parameter, text: str | None) -> 
 @click.option(
     "--products",
     metavar="NAMES",
-    help="Any of heatmap, cube, presence, points and package.module:Class, with commas. Default: "
-    "as before, or the first three of raw frames, and points of a radar that gives only those.",
+    help="Any of heatmap, cube, presence, points, complex_heatmap, rad (range-azimuth-Doppler), "
+    "pose2d, box2d and package.module:Class, with commas. Default: as before, or the first three "
+    "of raw frames, and points of a radar that gives only those.",
+)
+@click.option(
+    "--rate", type=float, metavar="HZ", help="Samples a second. Default: as before, or 10."
 )
 @click.option(
     "--depth", callback=_span, metavar="FROM:TO", help="Metres. Default: as before, or 0:8."
@@ -65,6 +69,7 @@ def command(**options: Any) -> None:
         depth_m=options["depth"],
         across_m=options["across"],
         cell_m=options["cell"],
+        rate_hz=options["rate"],
         repair=options["repair"],
         output=options["output"],
         scheduler=options["scheduler"],
