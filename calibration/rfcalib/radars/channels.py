@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from rfcalib.radars.clock import UndeterminedError
 from rfcalib.radars.echoes import Echoes
 from rfcalib.radars.placement import RadarPlacement
 from rfcalib.radars.solve import fit_walk
-from rfcalib.radars.stored import Result, stored_result
+from rfcalib.radars.stored import Result, results_folder, stored_result
 from rfcalib.radars.track import Labels
 from rfcore.files import file_sha256, fingerprint
 from rfradar.calibration import Calibration
@@ -32,6 +32,7 @@ class Channels:
     of_movers: bool = False  # standing echoes show it less well
     fingerprint: str = ""  # empty if the take was recorded with this calibration
     notes: tuple[str, ...] = ()
+    provisional: bool = False  # a walk that is recorded later may give another
 
     @property
     def in_focus(self) -> bool:
@@ -97,12 +98,20 @@ def best_walk(
     take: Take,
     name: str,
     given: Channels,
-    walks: Iterable[tuple[str, rfradar.ChannelErrors]],
+    walks: Iterable[tuple[Take, rfradar.ChannelErrors | None]],
 ) -> Channels:
-    """The first walk's errors that focus the take clearly better than `given` does."""
+    """The first walk's errors that focus the take clearly better than `given` does.
+
+    `walks` begin with those of the take's scene. One that is in focus has no errors.
+    """
     stream = take.raw_radars[name]
+    if stream.profile.board != rfradar.CASCADE:
+        return given
     for walk, errors in walks:
-        if not errors.suit(stream.profile):
+        elsewhere = walk.scene != take.scene
+        if errors is None and not given.of_movers:
+            return replace(given, provisional=elsewhere)
+        if errors is None or not errors.suit(stream.profile):
             continue
 
         def measure(errors: rfradar.ChannelErrors = errors) -> Result:
@@ -114,13 +123,14 @@ def best_walk(
         digest = fingerprint(errors.to_dict())
         found = _stored(study, take, name, f"{digest} against {given.fingerprint}", measure)
         if found["gain"] >= CLEARLY_SHARPER:
-            notes = (f"has its channels calibrated from the walk {walk}",) * (walk == take.id)
-            return Channels(errors, walk, found["coherence"], given.of_movers, digest, notes)
-    return given
+            notes = (f"has its channels calibrated from the walk {walk.id}",) * (walk.id == take.id)
+            focus = found["coherence"], given.of_movers
+            return Channels(errors, walk.id, *focus, digest, notes, elsewhere)
+    return replace(given, provisional=True)
 
 
 def results_path(study: Study, take: Take, name: str) -> Path:
-    return study.calibration_dir / "radars" / take.id / f"{name}.json"
+    return results_folder(study, take) / f"{name}.json"
 
 
 def _stored(study: Study, take: Take, name: str, key: str, solve: Callable[[], Result]) -> Result:

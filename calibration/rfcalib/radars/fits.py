@@ -23,7 +23,6 @@ from rfcalib.radars.track import Labels
 from rfcapture.streams import PointStream
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
-from rfradar.antennas import CASCADE
 from rfradar.calibration import Calibration, ChannelErrors
 
 if TYPE_CHECKING:
@@ -110,20 +109,18 @@ class RadarTake:
         raw = self.name in self.take.raw_radars
         return best_file(self.study, self.take, self.name) if raw else Channels()
 
-    def _walks(self) -> Iterator[tuple[str, ChannelErrors]]:
+    def _walks(self) -> Iterator[tuple[Take, ChannelErrors | None]]:
         """The errors that walks find where no file focuses them, beginning in this scene."""
-        if self.take.raw_radars[self.name].profile.board != CASCADE:
-            return
         takes = self.study.takes(board=False)
         for take in sorted(takes, key=lambda other: other.scene != self.take.scene):
             walk = RadarTake(self.study, take, self.name)
             with suppress(InputError):
                 if not walk.is_walk:
                     continue
-                if not walk._given_channels.in_focus:
-                    yield take.id, ChannelErrors.from_dict(walk._stored("channels", walk._errors))
-                elif not self._given_channels.of_movers:
-                    return
+                if walk._given_channels.in_focus:
+                    yield take, None
+                else:
+                    yield take, ChannelErrors.from_dict(walk._stored("channels", walk._errors))
 
     def _errors(self, labels: Labels) -> Result:
         capture = self.take.raw_radars[self.name].open(calibration=None)

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rfcalib.radars.clock import UndeterminedError
 from rfcore.derived import up_to_date
 from rfcore.errors import InputError
 from rfcore.files import check_version, write_json
 from rfcore.text import read_json
+
+if TYPE_CHECKING:
+    from rfcapture import Study, Take
 
 FORMAT_VERSION = 1
 METHOD = 2  # raise this when a change to the solver should redo the stored results
@@ -18,8 +20,14 @@ METHOD = 2  # raise this when a change to the solver should redo the stored resu
 Result = dict[str, Any]
 
 
+def results_folder(study: Study, take: Take) -> Path:
+    return study.calibration_dir / "radars" / take.id
+
+
 def stored_result(path: Path, inputs: Result, key: str, solve: Callable[[], Result]) -> Result:
     """What `solve` gives or raises. The file's results are dropped when `inputs` change."""
+    from rfcalib.radars.clock import UndeterminedError  # the solvers take a second to load
+
     inputs = {"method": METHOD, **inputs}
 
     def write() -> None:
