@@ -1,6 +1,7 @@
 """Small studies and datasets whose right answers are known."""
 
 import hashlib
+import re
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,15 @@ def array_take(count=60, seed=0, cubes=True, grid=SMALL, **fields):
         range_doppler_db={"horizontal": rng.normal(0, 5, (2 * count, 6, 4))} if cubes else {},
         **{"pose_m": rng.normal([0, 3, 1], 0.2, (count, 1, 14, 3))} | fields,
     )
+
+
+def chip_study(folder, preset="single-chip", cameras=0):
+    """Simulated, with four loops and 10 frames a second, so that its takes are quick to build."""
+    study = rfcapture.create_study(folder, preset, simulated=True, cameras=cameras)
+    for config in {radar.config for radar in study.rig.radars.values()}:
+        text = re.sub(r"(frameCfg \d+ \d+) \d+ (\d+) \S+", r"\1 4 \2 100", config.read_text())
+        config.write_text(text)
+    return study
 
 
 def contents(folder):

@@ -82,7 +82,7 @@ def test_the_same_inputs_give_the_same_bytes_anywhere_and_on_any_number_of_cores
     shutil.rmtree(study.dataset_path)
     assert sorted(build("--cell 0.1 --workers 2")["computed_rows"]) == TAKES
     assert contents(study.dataset_path) == contents(built.dataset_path)
-    assert [path.name for path in study.root.glob(".dataset*")] == [".dataset.zarr.lock"]
+    assert {path.suffix for path in study.root.glob(".dataset*")} == {".lock", ".stamps"}
 
 
 def test_adding_a_take_computes_that_take_alone(study, build):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,16 @@ from rfcapture.corrections import TABLE_FILE, Correction, read_corrections
 from rfcapture.subjects import SUBJECTS_FILE, identify
 from rfcore.errors import InputError, RigError
 from rfdataset.products.contents import OF_POINTS, OF_RAW_FRAMES, VIEWS, Contents, ProductName
+from rfdataset.sources.aligning import aligned
 from rfdataset.sources.radars import take_radar
 from rfdataset.sources.readonly import writable_twin
-from rfdataset.sources.takes import carried_over, take_samples
+from rfdataset.sources.snapshot import Snapshot
+from rfdataset.sources.stamps import Stamps
+from rfdataset.sources.takes import carried_over
 from rfdataset.splits.plan import SplitRules
 from rfdataset.storage.chunks import RowFormat
 from rfdataset.storage.layout import Grid, period_ns_of
-from rfdataset.storage.records import RadarRecord, TakeRecord
+from rfdataset.storage.records import RadarRecord, StoredTake
 from rfdataset.writing.assembly import Assembly, assembling
 from rfdataset.writing.outcome import BuildReport
 from rfdataset.writing.samples import TakeSamples
@@ -65,12 +68,13 @@ def build(
     output = Path(output or study.dataset_path)
     if not os.access(study.root, os.W_OK):
         study = writable_twin(study, output, announce)
+    study = Snapshot(study.root)
     catalog = study.catalog()
     takes = [take for take in catalog.takes if not take.is_board]
     if not takes and not output.exists():
         step = "Run `rfcapture record --scene NAME` first."
         raise InputError("\n".join([f"The study has no take of a person. {step}", *catalog.notes]))
-    if not any(take.is_board for take in catalog.takes):
+    if not output.exists():
         _refuse_video_without_board(study, takes)
     with assembling(output, "a study", Workers(workers, scheduler), announce) as assembly:
         assembly.repair = repair
@@ -81,8 +85,12 @@ def build(
         period_ns = period_ns or assembly.previous.sample_period_ns
         contents = Contents.of(names, grid, study.rig.label_skeleton, sample_period_ns=period_ns)
         known = assembly.previous.records
-        _identify(study, {take.id: take.subject for take in takes})  # nor should a doubtful name
-        unreadable = catalog.damaged | _state_size(assembly, takes, contents)
+        people = _identify(study, {t.id: t.subject for t in takes})  # nor should a doubtful name
+        stamps = Stamps(study, takes, people, contents, assembly.staging.target)
+        unchanged = set() if repair else stamps.unchanged(known)
+        if known:
+            _refuse_video_without_board(study, [t for t in takes if t.id not in unchanged])
+        unreadable = catalog.damaged | _state_size(assembly, takes, unchanged, contents)
         takes = [take for take in takes if take.id not in unreadable]
         assembly.report.failed |= unreadable
         assembly.report.notes += rfcapture.Catalog(pending=catalog.pending).notes
@@ -92,7 +100,9 @@ def build(
             assembly.report.notes.append(
                 f"Neither on this disk nor in the dataset: {', '.join(never)}."
             )
-        fresh = {take.id: take for take in _labelled(assembly, study, takes, contents)}
+        kept, outcomes = aligned(assembly, study, takes, contents, stamps, unchanged)
+        assembly.report.failed |= {n: why for n, why in outcomes.items() if isinstance(why, str)}
+        fresh = kept | {n: take for n, take in outcomes.items() if isinstance(take, TakeSamples)}
         harmed = [take.id for take in takes if _harmed(assembly, take, fresh.get(take.id))]
         samples += _carried(assembly, study, harmed, contents)
         samples += [take for take in fresh.values() if take.id not in harmed]
@@ -100,6 +110,7 @@ def build(
         samples = [take.described(subject_names=people[take.id] or None) for take in samples]
         samples.sort(key=lambda take: ((take.record.recorded or {})["recorded_ns"], take.id))
         assembly.run(_without_copies(assembly, samples), contents, plan, rules)
+        stamps.save(outcomes | unreadable)
     return assembly.report
 
 
@@ -130,7 +141,7 @@ def _changes(assembly: Assembly, contents: Contents) -> str | None:
 
 def _refuse_video_without_board(study: rfcapture.Study, takes: Sequence[rfcapture.Take]) -> None:
     """A study with video and no board take is refused before anything is written."""
-    for take in takes:
+    for take in () if study.takes(board=True) else takes:
         try:
             filmed = rfcalib.uses_cameras(study, take)
         except (RigError, OSError):
@@ -140,11 +151,14 @@ def _refuse_video_without_board(study: rfcapture.Study, takes: Sequence[rfcaptur
 
 
 def _state_size(
-    assembly: Assembly, takes: Sequence[rfcapture.Take], contents: Contents
+    assembly: Assembly, takes: Sequence[rfcapture.Take], unchanged: set[str], contents: Contents
 ) -> dict[str, str]:
     """Estimate the size from the radars' frame counts; return the takes that cannot be read."""
     whole, needed, unreadable = 0.0, 0.0, {}
     for take in takes:
+        if take.id in unchanged:
+            whole += _stored_bytes(assembly.previous.records[take.id])
+            continue
         try:
             size = _estimated_bytes(take, contents)
         except (RigError, OSError) as error:
@@ -170,6 +184,15 @@ def _refuse_repeated_frames(take: rfcapture.Take, period_ns: int) -> None:
             )
 
 
+def _stored_bytes(take: StoredTake) -> int:
+    samples = sum(take.samples.values()) + take.guard_samples
+    return sum(
+        (take.radars[rows.radar].valid_frames if rows.by_frame else samples)
+        * RowFormat(rows.shape, rows.dtype).row_bytes
+        for rows in take.rows.values()
+    )
+
+
 def _estimated_bytes(take: rfcapture.Take, contents: Contents) -> float:
     size = 0.0
     time_grid(take.start_ns, take.end_ns)  # refuses a take of years before anything is labelled
@@ -189,62 +212,6 @@ def _estimated_bytes(take: rfcapture.Take, contents: Contents) -> float:
     return size
 
 
-def _ready_to_label(
-    study: rfcapture.Study, takes: Sequence[rfcapture.Take], failed: dict[str, str]
-) -> list[rfcapture.Take]:
-    """The takes whose poses are missing or stale, their cameras calibrated once for all."""
-    ready: list[rfcapture.Take] = []
-    refusals: dict[str, str] = {}
-    for take in takes:
-        calibration = ""
-        try:
-            if rfcalib.uses_cameras(study, take) and not rfcalib.has_fresh_poses(study, take):
-                if (calibration := rfcalib.cameras_fingerprint(study, take)) in refusals:
-                    raise InputError(refusals[calibration])
-                rfcalib.ensure_cameras(study, take)
-                ready.append(take)
-        except (RigError, OSError) as error:
-            failed[take.id] = refusals[calibration] = str(error)
-    return ready
-
-
-@dataclass(frozen=True)
-class _TakeJob:
-    study: rfcapture.Study
-    take: rfcapture.Take
-    contents: Contents
-    before: TakeRecord | None = None
-
-
-def _label(job: _TakeJob) -> str | None:
-    try:
-        rfcalib.ensure_poses(job.study, job.take)
-    except (RigError, OSError) as error:
-        return str(error)
-    return None
-
-
-def _align(job: _TakeJob) -> TakeSamples | str:
-    try:
-        return take_samples(job.study, job.take, job.contents, job.before)
-    except (RigError, OSError) as error:
-        return str(error)
-
-
-def _labelled(
-    assembly: Assembly, study: rfcapture.Study, takes: Sequence[rfcapture.Take], contents: Contents
-) -> list[TakeSamples]:
-    # Poses come first for all, since placing a scene's radars may need those of any of its takes.
-    failed, before = assembly.report.failed, assembly.previous.records
-    filmed = [_TakeJob(study, take, contents) for take in _ready_to_label(study, takes, failed)]
-    causes = assembly.workers.map(_label, filmed, "Poses")
-    failed |= {job.take.id: cause for job, cause in zip(filmed, causes, strict=True) if cause}
-    jobs = [_TakeJob(study, t, contents, before.get(t.id)) for t in takes if t.id not in failed]
-    results = assembly.workers.map(_align, jobs, "Radar placement")
-    failed |= {job.take.id: r for job, r in zip(jobs, results, strict=True) if isinstance(r, str)}
-    return [result for result in results if isinstance(result, TakeSamples)]
-
-
 def _harmed(assembly: Assembly, take: rfcapture.Take, now: TakeSamples | None) -> bool:
     """Whether a take's files have lost something, which leaves the dataset as the only copy."""
     if (before := assembly.previous.records.get(take.id)) is None:
@@ -255,7 +222,7 @@ def _harmed(assembly: Assembly, take: rfcapture.Take, now: TakeSamples | None) -
         return True
     for name, radar in before.radars.items():
         left = now.record.radars.get(name, RadarRecord()).valid_frames
-        if take.fingerprint != before.raw and left < radar.valid_frames:
+        if left < radar.valid_frames and take.fingerprint != before.raw:
             assembly.report.failed[take.id] = (
                 f"its files have changed: '{name}' has {left} whole frames and had "
                 f"{radar.valid_frames}. Restore them."

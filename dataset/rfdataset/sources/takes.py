@@ -113,7 +113,10 @@ def take_samples(
     whole = TakeSamples.of(
         samples, frames, offers, shared, radars=records, lacking=lacking, **about
     )
-    return _without_dropped(whole)
+    unsettled = [not (record.source or "").startswith("walk") for record in records.values()]
+    unsettled += [take.correction.trust_placement, *(own.provisional for own in channels.values())]
+    detector = poses.details.get("settings", {}).get("detector", "") if poses else ""
+    return _without_dropped(replace(whole, provisional=any(unsettled), by_plugin=":" in detector))
 
 
 def carried_over(before: TakeSamples, take_path: Path, correction: Correction) -> TakeSamples:

@@ -73,6 +73,8 @@ class TakeSamples:
     frames: dict[str, Array]  # each radar's `row_number` and `row_time_ns` [frame] by path
     sources: dict[str, RowSource] = field(default_factory=dict)  # by the row array's path
     shared: dict[str, dict[str, Any]] = field(default_factory=dict)  # profiles and calibrations
+    provisional: bool = False  # a walk that is recorded later may place or focus its radars anew
+    by_plugin: bool = False  # its labels rest on a lab's own code, which may change unseen
 
     @classmethod
     def of(
