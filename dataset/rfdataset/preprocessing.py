@@ -60,15 +60,19 @@ class Pairing:
     dropped: dict[str, int]  # times of the grid that give no sample, by reason
 
 
-def pair_frames(radars: Mapping[str, RadarFrames], time_ns: Ints | None = None) -> Pairing:
+def pair_frames(
+    radars: Mapping[str, RadarFrames],
+    time_ns: Ints | None = None,
+    period_ns: int = SAMPLE_PERIOD_NS,
+) -> Pairing:
     """Give each time the frame nearest to it in every radar, and both neighbours of a raw one.
 
-    A time is dropped if any of these is missing. The default is the 10 Hz grid.
+    A time is dropped if any of these is missing. The default is the multiples of `period_ns`.
     """
     if time_ns is None:
         ends = [radar.time_ns[[0, -1]] for radar in radars.values() if len(radar.time_ns)]
         start_ns, end_ns = (np.min(ends), np.max(ends)) if ends else (1, 0)
-        time_ns = rfsync.time_grid(int(start_ns), int(end_ns), SAMPLE_PERIOD_NS)
+        time_ns = rfsync.time_grid(int(start_ns), int(end_ns), period_ns)
     kept, frames = np.ones(len(time_ns), bool), {}
     dropped: Counter[str] = Counter()
     for name, radar in radars.items():

@@ -21,8 +21,8 @@ from .dsp.focus import Snapshots as Snapshots
 from .dsp.focus import focus_notes as focus_notes
 from .dsp.focus import sharpest as sharpest
 from .dsp.imaging import Imager as Imager
-from .dsp.imaging import cell_centres as cell_centres
 from .dsp.presence import Presence as Presence
+from .dsp.scales import cell_centres as cell_centres
 from .dsp.tensors import Beamformer as Beamformer
 from .dsp.tensors import beam_sines as beam_sines
 from .export.cubes import export_cubes as export_cubes

@@ -1,6 +1,7 @@
 """Heatmaps and cubes beside OpenRadar and xwr, and whole recordings through the commands."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -85,7 +86,7 @@ def heatmaps(scratch: Path) -> Iterator[Figure]:
         "Heatmap speed over OpenRadar's chain, one loop, 256 frames",
         theirs_s / ours_s,
         "x",
-        at_least=2,
+        at_least=3,
         beside=f"{ours_ms:.2f} ms a frame; OpenRadar {theirs_ms:.2f} ms",
     )
     (single_s,) = best_seconds(lambda: imager(frames[:1]), repeats=20)
@@ -148,7 +149,7 @@ def cube(scratch: Path) -> Iterator[Figure]:
         f"OpenRadar {openradar_s:.2f} s and xwr {min(xwr_s):.2f} s"
     )
     work = "400 x 512 x 128 cube from int16, speed over"
-    yield Figure(f"{work} OpenRadar", openradar_s / ours_s, "x", at_least=4, beside=times)
+    yield Figure(f"{work} OpenRadar", openradar_s / ours_s, "x", at_least=6, beside=times)
     yield Figure(f"{work} the fastest peer", min(openradar_s, *xwr_s) / ours_s, "x", at_least=2)
 
 
@@ -217,3 +218,34 @@ def real_frame(scratch: Path) -> Iterator[Figure]:
             beside="at 2.67, 4.51 and 6.52 m: {:.3f}, {:.3f}, {:.3f}; ".format(*coherence)
             + "at each one's own peak in range: {:.3f}, {:.3f}, {:.3f}".format(*at_peaks),
         )
+
+
+@benchmark
+def presence_and_points(scratch: Path) -> Iterator[Figure]:
+    """As a build makes them: 10 rows a second, from the files of a simulated walk."""
+    import numpy as np
+
+    import rfcapture
+    from rfcore.workers import only_cores, thread_pool
+    from rfdataset.products.contents import Contents
+    from rfdataset.sources.radars import take_radar
+    from rfrig.sim.bulk import Plan, simulate
+
+    seconds = 8
+    study = rfcapture.create_study(scratch, simulated=True, cameras=0, profile="full")
+    (take,) = simulate(study, Plan(seconds=seconds, true_labels=True))
+    radars = [take_radar(take, name, None, stream.valid) for name, stream in take.radars.items()]
+    for name, product in Contents.of(["presence", "points"]).products.items():
+
+        def rows(radar: Any, product: Any = product) -> int:
+            return sum(1 for _ in product.rows(radar, np.flatnonzero(radar.frames.valid)[::2]))
+
+        def both() -> None:
+            with thread_pool() as pool, only_cores(1):
+                list(pool.map(rows, radars))
+
+        start_s = time.process_time()
+        (wall_s,) = best_seconds(both, repeats=3)
+        beside = f"{(time.process_time() - start_s) / 3 / seconds:.2f} CPU s for each second"
+        work = f"`{name}` of two 16-loop cascades, a core for each"
+        yield Figure(work, seconds / wall_s, "x real time", at_least=4, beside=beside)

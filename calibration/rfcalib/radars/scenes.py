@@ -98,15 +98,20 @@ def resolve_take(study: Study, take: Take, scene: Sequence[Take]) -> dict[str, R
 
 def _under_one_tape(this: RadarTake, others: Sequence[Take]) -> list[RadarTake]:
     """The neighbours up to the first one whose rig.toml has another mounting."""
-    kept, tape = [], this.taped and this.taped.to_dict()
+    kept, tape = [], _tape(this)
     for other in (RadarTake(this.study, take, this.name) for take in others):
         with suppress(InputError):  # it is reported when its own turn comes
-            theirs = other.taped and other.taped.to_dict()
+            theirs = _tape(other)
             if tape and theirs and tape != theirs:
                 break
             tape = tape or theirs
         kept.append(other)
     return kept
+
+
+def _tape(take: RadarTake) -> list[float] | None:
+    taped = take.taped
+    return taped and [*taped.position_m.tolist(), *taped.axis.tolist()]
 
 
 def _on_one_clock(

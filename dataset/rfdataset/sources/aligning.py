@@ -15,7 +15,7 @@ from rfdataset.sources.takes import take_samples
 from rfdataset.storage.chunks import Array
 from rfdataset.storage.records import TakeRecord
 from rfdataset.writing.assembly import Assembly
-from rfdataset.writing.samples import TakeSamples
+from rfdataset.writing.samples import RowSource, TakeSamples
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,10 @@ def _align(job: _TakeJob) -> TakeSamples | str:
 
 def _as_stored(assembly: Assembly, job: _TakeJob) -> TakeSamples:
     stored = assembly.previous.take(job.take.id)
-    return replace(stored, sources={path: _RowsAgain(job, path) for path in stored.record.rows})
+    sources: dict[str, RowSource] = {path: _RowsAgain(job, path) for path in stored.record.rows}
+    return replace(
+        stored, sources=sources, measured=assembly.previous.records[stored.id].fingerprint
+    )
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ def build(
         people = _identify(study, {t.id: t.subject for t in takes})  # nor should a doubtful name
         stamps = Stamps(study, takes, people, contents, assembly.staging.target)
         unchanged = set() if repair else stamps.unchanged(known)
-        if known:
+        if output.exists():
             _refuse_video_without_board(study, [t for t in takes if t.id not in unchanged])
         unreadable = catalog.damaged | _state_size(assembly, takes, unchanged, contents)
         takes = [take for take in takes if take.id not in unreadable]

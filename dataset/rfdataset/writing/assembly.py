@@ -147,7 +147,7 @@ class Assembly:
         self, pool: ShardPool, takes: Sequence[TakeSamples], contents: Contents
     ) -> list[TakeError | DamageError]:
         stale, jobs = [], []
-        for take in takes:
+        for take in (take for take in takes if not take.measured):
             before = self.previous.records.get(take.id)
             if before and before.fingerprint == measures_fingerprint(take):
                 stored = self.previous.take(take.id)

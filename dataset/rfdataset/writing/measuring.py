@@ -40,6 +40,8 @@ def measure(job: MeasureJob) -> dict[str, Array] | DamageError:
 
 
 def measures_fingerprint(take: TakeSamples) -> str:
+    if take.measured:
+        return take.measured
     digest = hashlib.sha256(np.ascontiguousarray(take.samples["pose"]).tobytes())
     for path in sorted(take.record.rows):
         digest.update(take.keys(path).tobytes())
@@ -56,6 +58,8 @@ def keep_measures(take: TakeSamples, contents: Contents, found: Mapping[str, Arr
 
 def flags_of(take: TakeSamples, contents: Contents) -> Ints:
     """[sample] bits of `Flag`, once the take is measured."""
+    if take.measured:
+        return take.samples["flags"]
     behind = (take.samples["pose"][:, :, contents.skeleton.torso, 1] <= 0).any(axis=(1, 2))
     flags = take.samples["flags"] & int(Flag.UNLABELLED_PERSON) | behind * int(Flag.OUT_OF_BEAM)
     for rows in take.record.rows.values():

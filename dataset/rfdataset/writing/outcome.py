@@ -90,7 +90,7 @@ def _without_frames(take: TakeSamples, radar: str, report: BuildReport) -> TakeS
     unwanted, own = take.record.frame_rows(radar), radar_path(radar, "")
     frames = {p: values[:0] if p.startswith(own) else values for p, values in take.frames.items()}
     rows = {path: rows for path, rows in take.record.rows.items() if path not in unwanted}
-    return replace(take.described(rows=rows), frames=frames)
+    return replace(take.described(rows=rows), frames=frames, measured=None)
 
 
 def unchecked(takes: Sequence[TakeSamples]) -> list[str]:

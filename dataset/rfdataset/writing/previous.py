@@ -12,7 +12,7 @@ from rfcore.arrays import Ints
 from rfcore.errors import InputError
 from rfcore.skeleton import Skeleton
 from rfdataset.products.contents import VIEWS
-from rfdataset.storage.chunks import DamageError, RowFormat
+from rfdataset.storage.chunks import Array, DamageError, RowFormat
 from rfdataset.storage.layout import GUARD, Grid, radar_path
 from rfdataset.storage.records import StoredTake
 from rfdataset.storage.spare import restore_from_spare
@@ -36,6 +36,7 @@ class Previous:
         self.skeleton: Skeleton | None = None
         self.sample_period_ns = SAMPLE_PERIOD_NS
         self._store: Store | None = None
+        self._sorted: dict[str, dict[str, tuple[Array, list[int]]]] = {}
         self._path, self.restored = path, restore_from_spare(path)
         if not path.exists() or (path.is_dir() and not any(path.iterdir())):
             return
@@ -65,19 +66,10 @@ class Previous:
         """A take as it was handed to the last assembly, measured, and with no raw files."""
         assert self._store is not None
         record, row = self.records[take_id], self._row[take_id]
-        groups = [group for group in ("", GUARD) if group + "take" in self._arrays]
-        spans = {group: self._span(group + "take", row) for group in groups}
-        samples, frames = {}, {}
-        for path, values in self._arrays.items():
-            folder, _, name = path.rpartition("/")
-            if name in _ASSEMBLED:
-                continue
-            if self._store.axes(path)[0] == "sample":
-                samples[path] = np.concatenate([self._arrays[g + path][spans[g]] for g in groups])
-            elif self._store.axes(path)[0] == "frame":
-                frames[path] = values[self._span(f"{folder}/row_take", row)]
-        order = np.argsort(samples["time_ns"])
-        samples = {path: values[order] for path, values in samples.items()}
+        samples, frames = (
+            {path: values[first[row] : first[row + 1]] for path, (values, first) in own.items()}
+            for own in (self._by_take("sample"), self._by_take("frame"))
+        )
         samples |= {path: samples[path][:, : record.people] for path in UNKNOWN_LABELS}
         shared = {name: self._store.attrs[name] for name in ("profiles", "calibrations")}
         return TakeSamples(record.as_given, samples, frames, shared=shared)
@@ -112,8 +104,25 @@ class Previous:
                 numbers = self._arrays[group + radar_path(radar, "frame_number")][:, 0]
                 yield path, self._arrays[group + "take"], numbers
 
-    def _span(self, path: str, row: int) -> slice:
-        return slice(*np.searchsorted(self._arrays[path], np.array([row, row + 1], np.int32)))
+    def _by_take(self, axis: str) -> dict[str, tuple[Array, list[int]]]:
+        """The arrays along an axis in order of take and time, and each take's first row."""
+        assert self._store is not None
+        if axis not in self._sorted:
+            paths = [path for path in self._arrays if self._store.axes(path)[0] == axis]
+            arrays = {path: self._arrays[path] for path in paths}
+            if axis == "sample" and GUARD + "take" in self._arrays:
+                paths.remove("split")
+                both = {p: np.concatenate([arrays[p], self._arrays[GUARD + p]]) for p in paths}
+                order = np.lexsort((both["time_ns"], both["take"]))
+                arrays = {path: values[order] for path, values in both.items()}
+            self._sorted[axis] = {}
+            for path, values in arrays.items():
+                folder, _, name = path.rpartition("/")
+                if name not in _ASSEMBLED:
+                    takes = arrays["take" if axis == "sample" else f"{folder}/row_take"]
+                    first = np.searchsorted(takes, np.arange(len(self.records) + 1, dtype=np.int32))
+                    self._sorted[axis][path] = values, first.tolist()
+        return self._sorted[axis]
 
 
 def _has_changed(file: Path, form: RowFormat, rows: int, since_ns: int) -> bool:

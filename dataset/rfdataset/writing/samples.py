@@ -74,6 +74,7 @@ class TakeSamples:
     sources: dict[str, RowSource] = field(default_factory=dict)  # by the row array's path
     shared: dict[str, dict[str, Any]] = field(default_factory=dict)  # profiles and calibrations
     provisional: bool = False  # a walk that is recorded later may place or focus its radars anew
+    measured: str | None = None  # its `measures_fingerprint`, if its measures and flags are current
     by_plugin: bool = False  # its labels rest on a lab's own code, which may change unseen
 
     @classmethod

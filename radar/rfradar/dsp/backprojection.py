@@ -15,7 +15,6 @@ from itertools import accumulate
 
 import numpy as np
 import scipy.fft
-from numpy.lib.stride_tricks import as_strided
 
 from rfcore.arrays import Complexes, Floats, Ints
 from rfcore.workers import in_threads
@@ -93,8 +92,7 @@ class BackProjection:
             first = patch.first_bin - self._bins[0]
             reduced = patch.basis @ bins[first : first + rings + self._taps - 1]
             # Neighbouring rings share all their taps but one.
-            strides = (reduced[0].nbytes, reduced[0, 0].nbytes, reduced.itemsize)
-            taps = as_strided(reduced, (rings, width, frames), strides)
+            taps = np.ndarray((rings, width, frames), reduced.dtype, reduced, 0, reduced.strides)
             place = rows[first_row : first_row + patch.slots]
             np.matmul(patch.weights, taps, out=place.reshape(rings, slots, frames))
         for first in range(0, len(self._row), _BLOCK_CELLS):

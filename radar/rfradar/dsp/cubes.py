@@ -1,5 +1,6 @@
 """Time-range-Doppler cubes, in dB relative to an amplitude of one ADC count."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -113,9 +114,10 @@ def _store_db(values: Floats, decibels_per_decade: int, out: Floats) -> None:
     half = len(values) // 2
     cv2.transpose(values[-half:], out[:, :half])  # ten times as fast as numpy's
     cv2.transpose(values[:-half], out[:, half:])
-    np.clip(out, 10 ** (FLOOR_DB / decibels_per_decade), np.inf, out=out)
-    np.log10(out, out=out)
-    out *= decibels_per_decade
+    np.clip(out, np.finfo(np.float32).tiny, np.inf, out=out)
+    cv2.log(out, out)  # without AVX-512, numpy's log10 would take half of a cube's time
+    out *= decibels_per_decade / math.log(10)
+    np.clip(out, FLOOR_DB, np.inf, out=out)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,32 +8,12 @@ from rfcore.arrays import Complexes, Floats, Ints
 from rfcore.errors import InputError
 from rfcore.workers import cores, in_threads
 from rfradar.dsp.backprojection import BackProjection
-from rfradar.dsp.scales import ACROSS_M, CELL_M, DEPTH_M, MAX_CELLS
+from rfradar.dsp.scales import ACROSS_M, CELL_M, DEPTH_M, cell_centres, check_cells
 from rfradar.dsp.windows import hann
 from rfradar.profile import Profile
 
 _BATCH_FRAMES = 48
 _BATCH_CELLS = 1 << 22
-
-
-def cell_centres(start_m: float, stop_m: float, cell_m: float) -> Floats:
-    """The centres of the cells that tile `start_m` to `stop_m`."""
-    if not (math.isfinite(stop_m - start_m) and 0 < cell_m <= (stop_m - start_m) * (1 + 1e-9)):
-        raise InputError(
-            f"No cell of {cell_m:g} m fits from {start_m:g} to {stop_m:g} m. "
-            "Give a rising span and a positive cell size, in metres."
-        )
-    count = (stop_m - start_m) / cell_m
-    _check_cells(count)
-    return start_m + (np.arange(round(count)) + 0.5) * cell_m
-
-
-def _check_cells(count: float) -> None:
-    if count > MAX_CELLS:
-        raise InputError(
-            f"The grid has {count:,.0f} cells or more, and the limit is {MAX_CELLS:,}. "
-            "Use larger cells or a smaller area."
-        )
 
 
 def line_channels(profile: Profile) -> tuple[Ints, Ints]:
@@ -83,7 +63,7 @@ class Imager:
             "across_m", cell_centres(*ACROSS_M, CELL_M) if across_m is None else across_m
         )
         self.shape = len(self.depth_m), len(self.across_m)
-        _check_cells(math.prod(self.shape))
+        check_cells(math.prod(self.shape))
         if self.depth_m.min() < 0:
             raise InputError("Depth is the distance from the array's line: start it at 0 or more.")
         self.channels = line_channels(profile)
