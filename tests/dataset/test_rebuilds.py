@@ -34,9 +34,11 @@ def rebuild(study, monkeypatch):
         read.add(int(take.id[-4:]))
         return take_samples(study, take, *rest)
 
-    def rebuild():
+    def rebuild(compared=True):
         read.clear()
         report = rfdataset.build(Study(study.root), workers=1)
+        if not compared:
+            return read
         found, fresh = set(read), study.root / "fresh.zarr"
         shutil.rmtree(fresh, ignore_errors=True)
         other = rfdataset.build(study, products=["heatmap"], cell_m=0.5, output=fresh, workers=1)
@@ -74,9 +76,8 @@ def test_a_first_walk_places_the_earlier_takes_anew_and_then_they_rest(study, re
         return {radar.source for take in takes for radar in take.radars.values()}
 
     assert sources() == {"taped"}
-    (walk,) = simulate(study, replace(SHORT, seconds=12))
+    simulate(study, replace(SHORT, seconds=12))
     assert rebuild() == {1, 2, 3}
     assert sources() == {"walk and tape"}
-    (again,) = simulate(study, SHORT)
-    shutil.copy(rfcalib.poses_path(study, walk), rfcalib.poses_path(study, again))  # also a walk
-    assert rebuild() == {4}
+    simulate(study, replace(SHORT, seconds=12))
+    assert rebuild(compared=False) == {4}

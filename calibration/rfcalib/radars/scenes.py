@@ -111,7 +111,7 @@ def _under_one_tape(this: RadarTake, others: Sequence[Take]) -> list[RadarTake]:
 
 def _tape(take: RadarTake) -> list[float] | None:
     taped = take.taped
-    return taped and [*taped.position_m.tolist(), *taped.axis.tolist()]
+    return None if taped is None else [*taped.position_m.tolist(), *taped.axis.tolist()]
 
 
 def _on_one_clock(
