@@ -34,6 +34,13 @@ class Flag(enum.IntFlag):
     UNLABELLED_PERSON = 4
 
 
+def period_ns_of(rate_hz: float) -> int:
+    """The time between samples."""
+    if not 0.01 <= rate_hz <= 1000:
+        raise InputError(f"The sample rate is {rate_hz:g} Hz. Choose one from 0.01 to 1000.")
+    return round(1e9 / rate_hz)
+
+
 def radar_path(radar: str, array: str) -> str:
     return f"radars/{radar}/{array}"
 
@@ -101,8 +108,8 @@ class Grid:
 def to_decibels(magnitude: Floats) -> Floats:
     """Magnitudes as stored: float16 dB, which spans full scale and the faintest echo alike."""
     decibels = np.maximum(magnitude, 10 ** (FLOOR_DB / 20), dtype=np.float32)
-    np.log10(decibels, out=decibels)
-    decibels *= 20
+    np.log(decibels, out=decibels)  # three times as fast as log10 without AVX-512
+    decibels *= 20 / math.log(10)
     return decibels.astype(np.float16)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from rfcore.files import fingerprint
 from rfdataset.storage.layout import TEST, radar_path
-from rfdataset.storage.records import StoredTake, TakeRecord
+from rfdataset.storage.records import Rows, StoredTake, TakeRecord
 from rfdataset.writing.samples import TakeSamples
 
 
@@ -71,7 +71,11 @@ def _alike(
 
 def _sample_arrays(record: TakeRecord) -> tuple[str, ...]:
     by_sample = {path: rows for path, rows in record.rows.items() if not rows.by_frame}
-    return tuple(sorted(f"{path} {list(rows.shape)}" for path, rows in by_sample.items()))
+    return tuple(sorted(f"{path} {list(r.shape)}{_bins(r)}" for path, r in by_sample.items()))
+
+
+def _bins(rows: Rows) -> str:
+    return "".join(f", {axis} step {step:g}" for axis, (_, step) in sorted(rows.steps.items()))
 
 
 def _frame_kind(record: TakeRecord, radar: str) -> str | None:
@@ -86,7 +90,7 @@ def _without_frames(take: TakeSamples, radar: str, report: BuildReport) -> TakeS
     unwanted, own = take.record.frame_rows(radar), radar_path(radar, "")
     frames = {p: values[:0] if p.startswith(own) else values for p, values in take.frames.items()}
     rows = {path: rows for path, rows in take.record.rows.items() if path not in unwanted}
-    return replace(take.described(rows=rows), frames=frames)
+    return replace(take.described(rows=rows), frames=frames, measured=None)
 
 
 def unchecked(takes: Sequence[TakeSamples]) -> list[str]:
