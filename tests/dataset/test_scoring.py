@@ -26,8 +26,9 @@ TRAIN = (
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
-    takes = [walk(40, n, subject=f"s{n}", activity="ab"[n % 2]) for n in range(3)]
-    return write(tmp_path_factory.mktemp("scored"), takes, test_subjects=("s1", "s2"))
+    grid = rfdataset.Grid((1, 5), (-2.4, 2.4), 0.4)
+    takes = [walk(40, n, grid=grid, subject=f"s{n}", activity="ab"[n % 2]) for n in range(3)]
+    return write(tmp_path_factory.mktemp("scored"), takes, grid, test_subjects=("s1", "s2"))
 
 
 @given(st.integers(0, 999))
@@ -92,7 +93,9 @@ def test_a_run_s_own_predictions_score_alike_without_torch(path, run, tmp_path):
     assert again == pytest.approx(own["splits"]["test"]["model"]["absolute_m"], abs=1e-6)
 
 
-def test_each_subject_is_left_out_for_each_seed_and_no_file_changes(path, run):
+def test_each_subject_is_left_out_for_each_seed_and_no_file_changes(path, run, monkeypatch):
+    for picture in ("training.draw_curves", "pose.evaluation.draw_poses"):  # most of the time
+        monkeypatch.setattr(f"rfdataset.reference.{picture}", lambda *_: None)
     before = contents(path)
     report = json.loads(run(f"{TRAIN} --folds person --seeds 2", path).stdout)
     scores = [one["splits"]["test"] for one in report["runs"]]

@@ -7,6 +7,7 @@ import pytest
 
 import rfradar
 from rfcore.errors import InputError
+from rfradar.raw.interference import bursts, middle_of
 from tests.radar.scenes import REAL_CASCADE, echo, quantised, real_capture, shipped
 from tools.benchmarks.walks import simulate_walk
 
@@ -69,3 +70,9 @@ def test_another_radars_bursts_are_measured_and_mended(tmp_path, loops):
 def test_a_real_board_alone_shows_no_interference(data):
     folder = data / "radar/vital-sign"
     assert rfradar.open_capture(folder / "demo.bin", folder / "derived.cfg").interfered_share == 0
+
+
+@pytest.mark.parametrize("receivers", [1, 2, 4])
+def test_noise_is_no_burst(receivers):
+    raw = np.random.default_rng(0).normal(0, 30, (3, 200, 512, receivers, 2)).astype(np.int16)
+    assert not bursts(raw, middle_of(raw)).any()

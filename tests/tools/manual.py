@@ -25,7 +25,7 @@ PROGRAMS = {program.name: program for program in cli.PROGRAMS}
 # These need a rig, a download or hours, so only their options are checked.
 NOT_RUN = re.compile(
     r"rfcapture (install|check|record)|--reflector|rfdataset (import|publish|review)|--paper"
-    r"|mars.zarr|://|--live"
+    r"|mars.zarr|://|--live|\.onnx|--like|taught"
 )
 SHORTENED = {"rfrig simulate": "--seconds 2", "rfdataset train-reference": "--minutes 0.004"}
 

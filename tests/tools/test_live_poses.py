@@ -60,8 +60,9 @@ def test_a_run_that_goes_on_from_another_finds_the_person(study, run):
         run("rfdataset predict room1/1 --run tuned --json -o p.npz", cwd=study.root).stdout
     )
     assert report["poses"] > 0.85 * report["samples"]
-    found_m = np.load(study.root / "p.npz")["pose_m"]
-    true_m = rfdataset.open(study.dataset_path).array("pose")[:, 0]
+    found, data = np.load(study.root / "p.npz"), rfdataset.open(study.dataset_path)
+    found_m = found["pose_m"][np.isin(found["time_ns"], data.array("time_ns"))]
+    true_m = data.array("pose")[:, 0]
     assert np.nanmedian(np.linalg.norm(found_m - true_m, axis=-1)) < 0.3
 
 

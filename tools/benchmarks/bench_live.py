@@ -32,7 +32,7 @@ def _taught(scratch: Path, preset: str, model: str) -> Path:
 
 
 def _watched(folder: Path) -> tuple[float, np.ndarray]:
-    """Poses a second, and the seconds from each frame's first chirp to the page's having its pose."""
+    """Poses a second, and the seconds from each frame's first chirp until the page has it."""
     words = [Path(sys.executable).with_name("rfdataset"), "predict", "--live"]
     with subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE, text=True) as command:
         assert command.stdout

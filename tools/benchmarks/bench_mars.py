@@ -69,3 +69,36 @@ def left_out(scratch: Path) -> Iterator[Figure]:
             beside = f"distance {distance_cm.mean():.1f} cm; by subject {axis_cm.round(1)}"
             work = f"{name}, real, each subject left out"
             yield Figure(work, axis_cm.mean(), "cm per axis", beside=beside)
+
+
+@long_benchmark
+def taught(scratch: Path) -> Iterator[Figure]:
+    """The three minutes of `left_out`, of which the first is spent on simulated points."""
+    import numpy as np
+
+    from rfdataset import SplitRules
+    from rfdataset.reference import Settings, train_reference
+    from rfrig.sim.teaching.lessons import Lessons, simulate_like
+    from rfrig.sim.teaching.likeness import Likeness
+
+    axis_cm = []
+    for name in SUBJECTS:
+        dataset, lessons = (
+            _dataset(scratch, name, SplitRules(test_subjects=(name,))),
+            KEPT / f"like-{name}.zarr",
+        )
+        if not lessons.exists():
+            simulate_like(Likeness.of(dataset), lessons, Lessons(samples=4200))
+        first = train_reference(lessons, Settings("rfpose-points", 1), runs_dir=KEPT / "runs")
+        assert first
+        axis_cm.append(
+            _cm(_test_score(dataset, "rfpose-points", minutes=2, start_from=first["run"]))[0]
+        )
+    work = "rfpose-points, pretrained on the simulator, real, each subject left out"
+    yield Figure(
+        work,
+        float(np.mean(axis_cm)),
+        "cm per axis",
+        at_most=5.5,
+        beside=f"by subject {np.round(axis_cm, 1)}",
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from rfdataset.storage.records import RadarRecord, Rows
 from rfradar.dsp.scales import FLOOR_DB
 
 _NOISE_PEAK = 3.5  # a body's worth of noise cells, in rises from their median to the upper quartile
+_presence = lru_cache(2)(rfradar.Presence)  # a live radar's frames are asked for one at a time
 
 
 class Presence(Heatmaps):
@@ -27,7 +29,7 @@ class Presence(Heatmaps):
 
     def rows(self, radar: Radar, frames: Ints) -> Iterator[Floats]:
         capture = radar.open()
-        presence = rfradar.Presence(capture, imager_for(capture.profile, self.grid, radar.mirrored))
+        presence = _presence(capture, imager_for(capture.profile, self.grid, radar.mirrored))
         return (to_decibels(presence(int(frame))) for frame in frames)
 
     def measures(self, radar: str) -> list[str]:

@@ -9,6 +9,7 @@ from rfdataset.splits.plan import Block
 from rfdataset.storage.layout import CUBE_FRAMES, NO_SPLIT, TRAIN
 from rfdataset.storage.records import TakeRecord
 from rfdataset.writing.samples import TakeSamples
+from rfradar.dsp.presence import MEMORY_S
 
 MIN_GUARD_S = 1.0  # nearer samples are almost the same pose, even with no frame in common
 
@@ -19,6 +20,9 @@ def guard_ns(record: TakeRecord, with_cubes: bool = True) -> int:
         radar.frame_period_s * (2 + (CUBE_FRAMES if with_cubes and record.frame_rows(name) else 3))
         for name, radar in record.radars.items()
     ]
+    if with_cubes and any(rows.product == "presence" for rows in record.rows.values()):
+        # A later sample's background must not reach what an earlier one's cube holds.
+        seconds = [MEMORY_S + max(seconds) / 2]
     return round(1e9 * max(MIN_GUARD_S, *seconds))
 
 
