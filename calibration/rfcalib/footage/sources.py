@@ -81,10 +81,10 @@ class Source:
 
 def take_sources(take: Take) -> tuple[Source, ...]:
     """The cameras of a take that delivered frames, on the reference time line."""
-    return tuple(_stream_source(stream) for stream in take.cameras.values())
+    return tuple(stream_source(stream) for stream in take.cameras.values())
 
 
-def _stream_source(stream: CameraStream) -> Source:
+def stream_source(stream: CameraStream) -> Source:
     source = _video_source(stream.name, stream.video_path)
     kept: Ints = np.arange(len(stream))
     if len(source) < len(stream):
