@@ -150,7 +150,7 @@ def test_frame_numbers_far_apart_are_refused_at_once(poses, tmp_path):
 
 def test_an_unknown_output_format_is_refused(poses, tmp_path):
     write_folder(tmp_path)
-    assert "must end in .npz or .trc" in poses("-o poses.csv", exit_code=2)
+    assert "must end in .npz, .trc, .c3d or .mp4" in poses("-o poses.csv", exit_code=2)
 
 
 @pytest.mark.parametrize("fps", ["0", "nan", "1e9"])
