@@ -209,7 +209,7 @@ def _notes(association: Association, figures: dict[str, dict[str, float | None]]
         notes.append(
             f"{name} is left out{since}: {fault.reason}. It "
             "was bumped, is blocked or is wrongly calibrated. In a study, `rfcalib cameras "
-            "--relocate CAMERA --take ID` places a moved camera again."
+            f"--relocate {name} --take ID` places a moved camera again."
         )
     delays = [
         f"{name} {1000 * delay_s:+.0f} ms"

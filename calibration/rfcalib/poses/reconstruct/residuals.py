@@ -14,6 +14,7 @@ MAX_MEDIAN_MISS_M = 0.07
 _OFF = "its view of the person is {:.0f} mm off the other cameras'"
 _MIN_RAYS = 40  # in a window
 _MIN_LOOKS = 10
+_MIN_GOOD_FRAMES = 5  # fewer, before the bad ones, may be chance
 _OUTVOTED_FROM = 7  # cameras: among fewer, a wrong one drags the others' residuals along
 
 
@@ -44,7 +45,7 @@ def displaced_camera(rays: Rays, miss_m: Floats, tick: Ints, period_s: float) ->
         return None
     least_m = _least_fault_m(len(cameras))
     if fault := _outlying(misfit_m, least_m, window_ticks):
-        return fault
+        return _from_its_onset(fault, miss_m, tick, window_ticks)
     strained = (misfit_m > least_m).any(axis=1)
     if not (3 < len(cameras) < _OUTVOTED_FROM and strained.sum() >= min(2, len(misfit_m))):
         return None
@@ -54,8 +55,24 @@ def displaced_camera(rays: Rays, miss_m: Floats, tick: Ints, period_s: float) ->
         others = np.arange(len(miss_m)) != camera
         fit = intersect(replace(rays, precision=rays.precision * others[:, None, None]))
         misfit_m = _misfits_m(misses_m(rays, fit.position_m), window)
-        trials.append((np.nan_to_num(misfit_m[strained][:, others]).sum(), misfit_m))
-    return _outlying(min(trials, key=lambda trial: trial[0])[1], least_m, window_ticks)
+        trials.append((np.nan_to_num(misfit_m[strained][:, others]).sum(), misfit_m, fit))
+    _, misfit_m, fit = min(trials, key=lambda trial: trial[0])
+    fault = _outlying(misfit_m, least_m, window_ticks)
+    return fault and _from_its_onset(fault, misses_m(rays, fit.position_m), tick, window_ticks)
+
+
+def _from_its_onset(fault: Fault, miss_m: Floats, tick: Ints, window_ticks: int) -> Fault:
+    """Windows tell that a camera moved. Single frames then tell when, within the first two."""
+    length_m = np.ma.median(np.ma.masked_invalid(np.linalg.norm(miss_m, axis=-1)), axis=2)
+    seen = np.flatnonzero(~np.ma.getmaskarray(length_m[fault.camera]))
+    seen = seen[np.argsort(tick[seen], kind="stable")]
+    own_m = length_m.data[fault.camera, seen]
+    halfway_m = (np.ma.median(length_m) + np.median(own_m[-window_ticks:])) / 2
+    good = _lasting(own_m > halfway_m, 1) or 0
+    if good < _MIN_GOOD_FRAMES:
+        return fault
+    onset = np.clip(tick[seen[good - 1]] + 1, fault.tick, fault.tick + 2 * window_ticks)
+    return replace(fault, tick=int(onset))
 
 
 def _least_fault_m(cameras: int) -> float:
