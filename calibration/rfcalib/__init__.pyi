@@ -13,12 +13,15 @@ from .cameras.study import relocate_in_study as relocate_in_study
 from .footage.sources import Source as Source
 from .footage.sources import folder_sources as folder_sources
 from .footage.sources import take_sources as take_sources
+from .poses.data.c3d import write_c3d as write_c3d
 from .poses.data.poses import Poses as Poses
 from .poses.data.settings import PoseSettings as PoseSettings
 from .poses.data.trc import write_trc as write_trc
 from .poses.detect.detectors import Detector as Detector
 from .poses.folder import convert_folder as convert_folder
 from .poses.folder import poses_from_folder as poses_from_folder
+from .poses.overlay import write_overlay as write_overlay
+from .poses.report import convert_take as convert_take
 from .poses.report import label_study as label_study
 from .poses.report import summarize_poses as summarize_poses
 from .poses.takes import can_be_labelled as can_be_labelled

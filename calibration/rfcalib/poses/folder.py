@@ -13,14 +13,12 @@ from rfcalib.footage.ticks import Footage
 from rfcalib.poses.data.detections import Detections
 from rfcalib.poses.data.poses import Poses
 from rfcalib.poses.data.settings import METHOD, PoseSettings
-from rfcalib.poses.data.trc import write_trc
+from rfcalib.poses.outputs import Filmed, writer_for
 from rfcalib.poses.pipeline import cache_beside, label_detections, label_video
 from rfcapture.importing.keypoints.folder import NUMBERED_FPS, read_keypoints
 from rfcore.errors import InputError
 from rfcore.files import fingerprint
 from rfsync import gap_after
-
-FORMATS = (".npz", ".trc")
 
 
 def poses_from_folder(
@@ -64,14 +62,27 @@ def poses_from_folder(
 def convert_folder(
     folder: Path, cameras: Sequence[Camera], output: Path, settings: PoseSettings, **options: Any
 ) -> tuple[Poses, list[Path]]:
-    """Write `poses_from_folder` as .npz or .trc, with the 2D detections cached beside it."""
-    if output.suffix.lower() not in FORMATS:
-        raise InputError(f"Cannot write {output}: its name must end in {' or '.join(FORMATS)}.")
+    """Write `poses_from_folder` to a file, with the 2D detections cached beside it."""
+
+    def filmed() -> Filmed:
+        footage, given = read_folder(folder, cameras, options.get("fps"), options.get("layout"))
+        if output.resolve().parent == folder.resolve():
+            raise InputError(
+                f"In {folder}, {output.name} would pass for a camera. Write it elsewhere."
+            )
+        if not given:
+            return footage.cameras, footage.sources
+        try:
+            sources = folder_sources(folder)
+        except InputError as error:
+            raise InputError(
+                f"An overlay needs the cameras' videos beside their keypoints. {error}"
+            ) from error
+        return match_cameras(cameras, [source.name for source in sources]), sources
+
+    write = writer_for(output, filmed)
     poses = poses_from_folder(folder, cameras, settings, cache=cache_beside(output), **options)
-    if output.suffix.lower() == ".trc":
-        return poses, write_trc(poses, output)
-    poses.save(output)
-    return poses, [output]
+    return poses, write(poses)
 
 
 def read_folder(

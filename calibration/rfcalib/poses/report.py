@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rfcalib.poses.data.poses import Poses
+from rfcalib.poses.outputs import take_footage, writer_for
 from rfcalib.poses.takes import (
     can_be_labelled,
     ensure_poses,
@@ -36,6 +37,27 @@ def summarize_poses(poses: Poses) -> dict[str, Any]:
         **poses.details,
         "notes": list(poses.notes),
     }
+
+
+def convert_take(
+    study: Study,
+    take_id: str,
+    output: Path,
+    changes: Mapping[str, Any] | None = None,
+    models: Path | None = None,
+) -> tuple[Poses, list[Path]]:
+    """Bring one take's labels up to date, and write them to a file of the user's."""
+    take = study.take(take_id)
+    if output.resolve().is_relative_to(study.recordings_dir.resolve()):
+        raise InputError(
+            f"{output} lies among the takes, which are never modified. Choose another place."
+        )
+    write = writer_for(output, lambda: take_footage(study, take))
+    for reason in label_study(study, changes, [take.id], models)["refused"].values():
+        raise InputError(reason)
+    if not len((poses := ensure_poses(study, take)).person_id):
+        raise InputError(f"Nobody is labelled in {take.id}. See why: rfdataset report {take.id}")
+    return poses, write(poses)
 
 
 def label_study(

@@ -16,6 +16,7 @@ from rfcore.arrays import Floats, Ints
 from rfcore.errors import InputError
 from rfcore.files import check_version, plain, replacing
 from rfcore.skeleton import BODY, Skeleton
+from rfsync import SAMPLE_PERIOD_NS, median_period_ns
 
 FORMAT_VERSION = 1
 
@@ -66,6 +67,13 @@ class Poses:
             views=np.nan_to_num(skeleton.pick(1.0 * self.views, names, -1)).astype(np.uint8),
             skeleton=skeleton,
         )
+
+    def beats(self) -> tuple[Ints, float]:
+        """For formats without times: each frame's place [frame] at a steady rate, and that rate."""
+        period_ns = median_period_ns(self.time_ns) or SAMPLE_PERIOD_NS
+        steps = np.maximum(np.rint(np.diff(self.time_ns) / period_ns), 1)
+        beat = np.r_[0, steps.cumsum()].astype(int)
+        return beat, float(1e9 * beat[-1] / np.ptp(self.time_ns) if beat[-1] else 1e9 / period_ns)
 
     def save(self, path: Path, **more: Any) -> None:
         write_npz(

@@ -13,10 +13,8 @@ _Y_UP = [1, 2, 0]
 
 def write_trc(poses: Poses, path: Path) -> list[Path]:
     """Write `path`; for several people `<stem>_P1.trc`, `<stem>_P2.trc` and so on instead."""
-    markers = [_marker(name) for name in poses.skeleton.keypoints]
-    frames, people = poses.position_m.shape[:2]
-    paths = [path.with_stem(f"{path.stem}_P{n + 1}") for n in range(people)]
-    paths = [path] if people == 1 else paths
+    markers = [marker_name(name) for name in poses.skeleton.keypoints]
+    frames, paths = len(poses.time_ns), paths_by_person(poses, path)
     time_s = (poses.time_ns - poses.time_ns[0]) / 1e9
     rate = f"{(frames - 1) / time_s[-1]:.6g}" if frames > 1 else "1"
     settings = {
@@ -45,6 +43,13 @@ def write_trc(poses: Poses, path: Path) -> list[Path]:
     return paths
 
 
-def _marker(keypoint: str) -> str:
+def paths_by_person(poses: Poses, path: Path) -> list[Path]:
+    people = len(poses.person_id)
+    return (
+        [path] if people == 1 else [path.with_stem(f"{path.stem}_P{n + 1}") for n in range(people)]
+    )
+
+
+def marker_name(keypoint: str) -> str:
     """`r_hip` is `RHip`."""
     return "".join(word[:1].upper() + word[1:] for word in re.split(r"[\W_]+", keypoint))

@@ -20,7 +20,13 @@ from rfrig.commands.common import (
 @click.command("poses")
 @click.argument("folder", type=EXISTING_FOLDER, required=False)
 @click.option("--cameras", type=EXISTING_FILE, help="With FOLDER: the cameras' calibration.")
-@click.option("-o", "--output", type=OUTPUT_FILE, help="With FOLDER: a .npz or .trc file.")
+@click.option(
+    "-o",
+    "--output",
+    type=OUTPUT_FILE,
+    help="With FOLDER or one --take: a .npz, .trc or .c3d file, or an .mp4 of the skeleton on "
+    "every camera's video.",
+)
 @click.option(
     "--layout",
     metavar="NAME",
@@ -90,25 +96,31 @@ def command(
     if changes.get("people") == 0:
         changes["people"] = None
     if folder is None:
-        if cameras or output or layout or fps is not None:
-            raise click.UsageError("--cameras, --output, --layout and --fps need a FOLDER.")
+        if cameras or layout or fps is not None:
+            raise click.UsageError("--cameras, --layout and --fps need a FOLDER.")
+        if output and len(takes) != 1:
+            raise click.UsageError("--output needs a FOLDER, or one --take.")
         from rfcapture import Study
 
-        _echo_study(rfcalib.label_study(Study.find(study_dir), changes, takes, models), as_json)
-        return
-    if cameras is None or output is None:
-        raise click.UsageError("FOLDER needs --cameras FILE and -o poses.npz (or poses.trc).")
-    if takes or study_dir:
+        study = Study.find(study_dir)
+        if output is None:
+            _echo_study(rfcalib.label_study(study, changes, takes, models), as_json)
+            return
+        poses, paths = rfcalib.convert_take(study, takes[0], output, changes, models)
+    elif cameras is None or output is None:
+        raise click.UsageError("FOLDER needs --cameras FILE and -o FILE, such as poses.npz.")
+    elif takes or study_dir:
         raise click.UsageError("--take and --study are for a study, not a FOLDER.")
-    poses, paths = rfcalib.convert_folder(
-        folder,
-        rfcalib.load_cameras(cameras),
-        output,
-        rfcalib.PoseSettings(**changes),
-        layout=layout,
-        fps=fps,
-        models=models,
-    )
+    else:
+        poses, paths = rfcalib.convert_folder(
+            folder,
+            rfcalib.load_cameras(cameras),
+            output,
+            rfcalib.PoseSettings(**changes),
+            layout=layout,
+            fps=fps,
+            models=models,
+        )
     report = {"files": paths, **rfcalib.summarize_poses(poses)}
     if as_json:
         echo_json(report)
