@@ -37,12 +37,18 @@ class StreamHealth:
     lost: int  # dropped, or with bytes missing
     gaps: list[Gap]
 
+    @property
+    def badly_hit(self) -> bool:
+        long = any(gap.end_s - gap.start_s > LONG_GAP_S and gap.frames > 2 for gap in self.gaps)
+        return long or self.lost > max(HEAVY_LOSS * (self.frames + self.lost), 2)
+
 
 @dataclass(frozen=True)
 class TimedFault:
     source: str
     message: str
-    at_s: float | None
+    at_s: float | None  # from the untrimmed start: when it struck, which is before it was noticed
+    harmless: bool = False
 
 
 @dataclass
@@ -66,22 +72,23 @@ def take_health(take: Take) -> TakeHealth:
         health.seconds = (end_ns - start_ns) / 1e9
         streams = {name: stream for name, stream in take.streams.items() if len(stream)}
         health.streams = {name: _stream_health(s, start_ns, end_ns) for name, s in streams.items()}
-        # A stream's own note of a fault has the better time, so it comes last and wins.
-        found = [*manifest.faults, *_missing(take)]
-        found += [fault for stream in take.streams.values() for fault in _faults(take, stream)]
+        own = [fault for stream in take.streams.values() for fault in _faults(take, stream)]
     except InputError as error:
         health.verdict, health.faults = "damaged", [TimedFault("take", str(error), None)]
         return health
-    for fault in {(fault.source, fault.message): fault for fault in found}.values():
-        at_s = None
-        if fault.time_ns is not None:
-            at_s = min(max((fault.time_ns - start_ns) / 1e9, 0.0), health.seconds)
-        health.faults.append(TimedFault(fault.source, fault.message, at_s))
+    # A stream's own note of a fault has a better time than the coordinator's copy.
+    noted = {(fault.source, fault.message) for fault in own}
+    found = [f for f in manifest.faults if (f.source, f.message) not in noted]
+    found += [*_missing(take), *own]
+    timed = (TimedFault(f.source, f.message, _struck_s(take, health, f), f.harmless) for f in found)
+    health.faults = list(dict.fromkeys(timed))
     waiting = manifest.missing(take.path)
     health.dropped_on_nodes = {
         n: lost for n, lost in manifest.dropped.items() if lost and n in waiting
     }
-    if not all(fault.harmless for fault in found) or any(map(_badly_hit, health.streams.values())):
+    if not all(fault.harmless for fault in found) or any(
+        s.badly_hit for s in health.streams.values()
+    ):
         health.verdict = "damaged"
     elif manifest.state != "complete":
         health.verdict = "not fetched"
@@ -122,9 +129,21 @@ def _stream_health(stream: Stream, start_ns: int, end_ns: int) -> StreamHealth:
     )
 
 
-def _badly_hit(stream: StreamHealth) -> bool:
-    long = any(gap.end_s - gap.start_s > LONG_GAP_S and gap.frames > 2 for gap in stream.gaps)
-    return long or stream.lost > max(HEAVY_LOSS * (stream.frames + stream.lost), 2)
+def _struck_s(take: Take, health: TakeHealth, fault: Fault) -> float | None:
+    """A fault is noticed late, a cascade's only when it is fetched. Its gap tells when it began."""
+    noticed_s = health.seconds
+    if fault.time_ns is not None:
+        noticed_s = min(max((fault.time_ns - take.span_ns[0]) / 1e9, 0.0), health.seconds)
+    starts_s = [
+        gap.start_s
+        for name, stream in health.streams.items()
+        if fault.source in (name, f"node {take.manifest.expected.get(name)}")
+        for gap in stream.gaps
+        if gap.frames > 2 and gap.start_s <= noticed_s <= gap.end_s
+    ]
+    if starts_s and not fault.harmless:
+        return min(starts_s)
+    return noticed_s if noticed_s < health.seconds else None
 
 
 def _missing(take: Take) -> Iterator[Fault]:

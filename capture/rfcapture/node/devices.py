@@ -1,5 +1,6 @@
 """A node's drivers, which stay configured from one take to the next."""
 
+import errno
 import logging
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,10 @@ log = logging.getLogger(__name__)
 
 def explained(error: BaseException) -> str:
     """The text to send to the coordinator. Anything unexpected also leaves its trace here."""
+    if isinstance(error, OSError) and error.errno == errno.ENODEV:
+        return "unplugged: check its cable"
+    if isinstance(error, OSError) and error.strerror:  # without its "[Errno 28]"
+        return without_password(error.strerror + f": {error.filename}" * bool(error.filename))
     if isinstance(error, RigError | OSError):
         return without_password(str(error))
     log.error("unexpected failure", exc_info=error)

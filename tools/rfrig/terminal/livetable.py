@@ -6,9 +6,7 @@ import signal
 import sys
 import termios
 import threading
-import time
 import tty
-from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -17,12 +15,13 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from rfcapture.coordinator.recording import SILENCE_S, Running
+from rfcapture.coordinator.recording import Running
 from rfcapture.take import take_id
+from rfrig.terminal.streamstates import StreamStates
 
 COLUMNS = ("frames", "rate", "drops", "clock", "disk", "state")
 UNNAMED = "marked"
-RATE_SAMPLES = 6  # of a node's statuses, so about three seconds
+_COLOURS = {"good": "green", "check": "yellow", "fix": "red", "unknown": ""}
 
 
 @contextmanager
@@ -89,47 +88,23 @@ def _reading_keys(running: Running) -> Iterator[None]:
             termios.tcsetattr(terminal, termios.TCSAFLUSH, before)
 
 
+def title_of(running: Running) -> str:
+    title = f"{take_id(running.folder)}  {max(running.elapsed_s, 0):.0f} s"
+    title += f" of {running.request.seconds:g}" if running.request.seconds else ""
+    return title + (f"  activity: {running.activity}" if running.activity else "")
+
+
 class LiveTable:
     def __init__(self, running: Running, keys: bool) -> None:
-        self._running, self._keys = running, keys
-        self._counts: dict[str, deque[tuple[float, int]]] = defaultdict(
-            lambda: deque(maxlen=RATE_SAMPLES)
-        )
-
-    @property
-    def title(self) -> str:
-        running = self._running
-        title = f"{take_id(running.folder)}  {max(running.elapsed_s, 0):.0f} s"
-        title += f" of {running.request.seconds:g}" if running.request.seconds else ""
-        return title + (f"  activity: {running.activity}" if running.activity else "")
+        self._running, self._keys, self._states = running, keys, StreamStates(running)
 
     def __rich__(self) -> Group:
         running = self._running
         table = Table("stream", *COLUMNS, box=None)
-        for name, node in running.manifest.expected.items():
-            table.add_row(name, *self.cells(name, node))
+        for name, s in self._states.now().items():
+            state = Text(s.text, _COLOURS[s.tone])
+            table.add_row(name, s.frames, s.rate, s.drops, s.clock, s.disk, state)
         names = list(running.request.activities)[:9]
         digits = "".join(f"  {n}: {name}" for n, name in enumerate(names, 1)) * (len(names) > 1)
         keys = f"space: begin or end an activity{digits}  q: stop" if self._keys else "Ctrl-C: stop"
-        return Group(Text(self.title, "bold"), table, Text(keys, "dim"))
-
-    def cells(self, name: str, node: str) -> list[str | Text]:
-        heard, status = self._running.statuses.get(node, (0, {"streams": {}}))
-        if not (stream := status["streams"].get(name)):
-            restarted = heard and status["take"] != self._running.manifest.uid
-            return [*[""] * 5, Text("node restarted", "red") if restarted else "starting"]
-        counts = self._counts[name]
-        if stream["frames"] and (not counts or counts[-1][0] != heard):
-            counts.append((heard, stream["frames"]))
-        rate = ""
-        if len(counts) > 1:
-            rate = f"{(counts[-1][1] - counts[0][1]) / (counts[-1][0] - counts[0][0]):.1f} Hz"
-        state = Text("recording", "green")
-        if (silent_s := time.monotonic() - heard) > SILENCE_S:
-            state = Text(f"no contact for {silent_s:.0f} s", "red")
-        elif stream["faults"]:
-            state = Text(stream["faults"][-1], "red")
-        error_ns = status["clock_error_ns"]
-        clock = "unknown" if error_ns is None else f"±{error_ns / 1e6:.2f} ms"
-        disk = f"{status['free_bytes'] / 1e9:.1f} GB"
-        return [str(stream["frames"]), rate, str(stream["dropped"]), clock, disk, state]
+        return Group(Text(title_of(running), "bold"), table, Text(keys, "dim"))

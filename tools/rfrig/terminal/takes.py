@@ -1,12 +1,14 @@
 """What the capture commands print about takes."""
 
+import shlex
 import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict
 
 import click
 
-from rfcapture.health import Gap, TakeHealth
+from rfcapture.health import Gap, TakeHealth, TimedFault
+from rfcapture.take import Take
 from rfcore.errors import RigError
 from rfrig.commands.common import echo_json, echo_table
 
@@ -14,7 +16,7 @@ SHOWN_GAPS = 40  # of one stream, after a take
 
 VERDICTS = {
     "clean": "clean",
-    "usable": "usable; what is listed above is no reason to repeat it",
+    "usable": "usable: what is listed above does little harm",
     "damaged": "DAMAGED; what was recorded is kept",
     "not fetched": "on the nodes. Bring it here with: rfcapture fetch",
 }
@@ -50,9 +52,41 @@ def echo_health(health: TakeHealth, all_gaps: bool = False) -> None:
     for name, count in health.dropped_on_nodes.items():
         click.echo(f"{name} dropped {count} frame(s); their times come with the fetch")
     for fault in health.faults:
-        when = "" if fault.at_s is None else f" at {fault.at_s:.1f} s"
-        click.secho(f"{fault.source}{when}: {fault.message}", fg="red")
+        click.secho(fault_line(fault), fg="red")
     click.secho(f"{health.take}, {health.seconds:.1f} s: {VERDICTS[health.verdict]}", bold=True)
+    if health.verdict in ("clean", "usable"):
+        click.echo(_report_step(health))
+
+
+def fault_line(fault: TimedFault) -> str:
+    when = "" if fault.at_s is None else f" at {fault.at_s:.1f} s"
+    return f"{fault.source}{when}: {fault.message}"
+
+
+def record_command(take: Take) -> str:
+    """The command that records this take again."""
+    words = ["rfcapture", "record", "--scene", take.scene, *["--board"] * take.is_board]
+    words += ["--subject", take.subject] if take.subject else []
+    for name in dict.fromkeys(activity.name for activity in take.activities):
+        words += ["--activity", name]
+    return shlex.join([*words, *(word for tag in take.tags for word in ("--tag", tag))])
+
+
+def next_step(take: Take, health: TakeHealth, left_behind: bool) -> str:
+    if left_behind:
+        return NEXT_STEPS[health.state]
+    if health.verdict == "damaged":
+        return f"What was recorded is kept. Mend the fault, then run: {record_command(take)}"
+    if health.verdict == "not fetched":
+        return "It is on the nodes. Bring it here with: rfcapture fetch"
+    return _report_step(health)
+
+
+def _report_step(health: TakeHealth) -> str:
+    return (
+        "This judges the streams only. To learn whether to record it again, run: "
+        f"rfdataset report {shlex.quote(health.take)}"
+    )
 
 
 def report_takes(takes: Sequence[TakeHealth], problems: Sequence[str], as_json: bool) -> None:

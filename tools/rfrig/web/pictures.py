@@ -9,6 +9,7 @@ from rfcore.arrays import Floats, Image
 from rfradar.dsp.scales import SHOWN_DB
 
 THUMBNAIL_PX = 400
+LARGE_PX = 1280
 _STEADY_DB = 4
 
 
@@ -18,8 +19,8 @@ def jpeg(image: Image) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(content.data).decode()}"
 
 
-def thumbnail(image: Image) -> Image:
-    scale = THUMBNAIL_PX / max(image.shape)
+def thumbnail(image: Image, side_px: int = THUMBNAIL_PX) -> Image:
+    scale = side_px / max(image.shape)
     return np.asarray(cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA))
 
 

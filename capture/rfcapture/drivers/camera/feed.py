@@ -1,15 +1,18 @@
 """A thread that keeps reading a camera, and opens it again when it comes back."""
 
+import errno
 import threading
 from collections import deque
 from dataclasses import dataclass
 
+import av
+
 from rfcapture.drivers.camera.source import Camera, Session, Shot
-from rfcapture.drivers.camera.video import explained
 from rfcore.errors import RigError
 
 MAX_WAITING_BYTES = 48 << 20  # a stalled disk costs frames, not the node's memory
 _RETRY_S = 0.3
+_UNPLUGGED = "unplugged: check its cable"
 
 
 @dataclass(frozen=True)
@@ -55,14 +58,18 @@ class Feed:
     def _run(self) -> None:
         while not self._closed.is_set():
             try:
-                with explained("read the camera"), self._camera.run() as session:
+                with self._camera.run() as session:
                     with self._changed:
                         self.session = session
                         self._changed.notify()
                     self._read(session)
                 reason = "The camera's stream ended."
-            except (RigError, OSError) as error:
+            except RigError as error:
                 reason = str(error)
+            except (av.FFmpegError, OSError) as error:
+                # Never the file's name: a URL may hold a password.
+                cause = f"Cannot read the camera: {error.strerror or error}."
+                reason = _UNPLUGGED if error.errno == errno.ENODEV else cause
             self._put(Lost(reason))
             self._closed.wait(_RETRY_S)
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from rfrig.commands.common import json_option, scene_names, study_option
-from rfrig.commands.watching import live_options, live_page
+from rfrig.commands.watching import live_options, live_page, refuse_windows
 
 
 @click.command("record")
@@ -41,6 +41,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Check the rig, then record one take. Exits with 1 if the take is damaged."""
+    refuse_windows("Recording")
     from rfcapture import Study, TakeRequest
     from rfrig import wiring
     from rfrig.terminal import livetable, takes
@@ -49,6 +50,8 @@ def command(
     request = TakeRequest(scene, seconds, board, subject, activities, tags, not no_fetch)
     with live_page(study, board, live, listen) as page:
         outcome = wiring.record(study, request, page.operate if page else livetable.operate)
+        if page:
+            page.conclude(outcome)
     takes.report_takes([outcome.health], outcome.problems, as_json)
     if outcome.health.verdict == "damaged":
         raise SystemExit(1)

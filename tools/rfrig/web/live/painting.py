@@ -24,7 +24,7 @@ from rfcore.errors import RigError
 from rfradar.dsp.scales import ACROSS_M, DEPTH_M
 from rfradar.points.clouds import FEATURES
 from rfradar.raw.reader import to_complex
-from rfrig.web.pictures import heat_picture, jpeg, thumbnail
+from rfrig.web.pictures import LARGE_PX, THUMBNAIL_PX, heat_picture, jpeg, thumbnail
 
 Tile = dict[str, Any]
 
@@ -34,7 +34,7 @@ _AXES = "8 m deep, 10 m across"
 
 
 def paint_forever(study: Study, board: bool, niceness: int, pipe: Connection) -> None:
-    """Answer each (device, form, bytes) with its tile, until the coordinator ends."""
+    """Answer each (device, form, bytes, large) with its tile, until the coordinator ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(niceness)
     threadpool_limits(1)
@@ -54,7 +54,7 @@ class Painter:
         self._finders = {name: corner_finder(described) for name in study.rig.cameras if described}
         self._corners = {name: np.empty((0, 2)) for name in self._finders}
 
-    def tile(self, name: str, form: str, data: bytes) -> Tile:
+    def tile(self, name: str, form: str, data: bytes, large: bool = False) -> Tile:
         try:
             if form == LAST_TAKE:
                 return self._last_take(name)
@@ -62,18 +62,18 @@ class Painter:
                 return self._radar(name, data)
             if form == "points":
                 return _points_tile(np.frombuffer(data, np.float32).reshape(-1, len(FEATURES)))
-            return self._camera(name, form, data)
+            return self._camera(name, form, data, LARGE_PX if large else THUMBNAIL_PX)
         except (RigError, OSError, ValueError, av.FFmpegError) as error:
             return {"caption": f"No picture: {error}"}
 
-    def _camera(self, name: str, codec: str, data: bytes) -> Tile:
+    def _camera(self, name: str, codec: str, data: bytes, side_px: int) -> Tile:
         decoder: Any = av.CodecContext.create(codec, "r")
         decoder.thread_count = 1
         if not (frames := decoder.decode(av.Packet(data)) + decoder.decode()):
             raise RigError("its key frame cannot be decoded.")
         frame = frames[0]
         image = frame.to_ndarray(format="rgb24")
-        small = thumbnail(image)
+        small = thumbnail(image, side_px)
         if name not in self._finders:
             return {"picture": jpeg(small), "caption": f"{frame.width} × {frame.height}"}
         return self._with_board(name, image, small)
