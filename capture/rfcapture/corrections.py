@@ -2,14 +2,14 @@
 
 import difflib
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
 from rfcapture.names import name_problem, same_name
 from rfcore.errors import InputError, suggestion
-from rfcore.tables import Row, read_table, write_table
+from rfcore.tables import Row, Table, read_table, set_cells, write_table
 from rfcore.text import name_key
 
 TABLE_FILE = "takes.csv"
@@ -39,6 +39,7 @@ class Correction:
     drop: tuple[tuple[int, int], ...] = ()  # start_ns and end_ns of spans without labels
     trust_placement: bool = False
     square_m: float | None = None  # of a board take
+    notes: str = field(default="", compare=False)
     line: int = field(default=0, compare=False)
 
 
@@ -46,7 +47,7 @@ def read_corrections(path: Path, last_numbers: dict[str, int]) -> dict[str, Corr
     """Corrections by take id. `last_numbers` is the highest take number of each scene."""
     if not path.exists():
         return {}
-    table = read_table(path, COLUMNS[:1], (*COLUMNS[1:], *RARE_COLUMNS, NOTES))
+    table = _table(path)
     absent = {name_key(c): c for c in (*COLUMNS, *RARE_COLUMNS) if c not in table.columns}
     for column in table.other_columns:  # a lab's own columns are welcome, misspelt ones are not
         for close in difflib.get_close_matches(name_key(column), absent, cutoff=0.8):
@@ -77,6 +78,40 @@ def add_rows(path: Path, takes: Iterable[str], last_numbers: dict[str, int]) -> 
         separator = table.rows[0].separator if table.rows else separator
     rows += [[take, *[""] * (len(header) - 1)] for take in takes if take not in listed]
     write_table(path, header, rows, separator)
+
+
+def cells_of(path: Path, take: str, last_numbers: dict[str, int]) -> dict[str, str]:
+    """A take's cells as they are written, by column; none if it has no row."""
+    rows = _rows_of(_table(path), take, last_numbers) if path.exists() else []
+    return rows[0].cells if rows else {}
+
+
+def correct(path: Path, take: str, cells: Mapping[str, str], last_numbers: dict[str, int]) -> None:
+    """Set cells of a take's row, unless they would be refused. The rest of the file stays."""
+    if not path.exists():
+        add_rows(path, [], last_numbers)
+    read_corrections(path, last_numbers)
+    table = _table(path)
+    rows = _rows_of(table, take, last_numbers)
+    row = rows[0] if rows else Row(path, len(table.rows) + 2, {}, table.header.separator)
+    named = dict(cells) if rows else {"take": take, **cells}
+    row = replace(row, cells=row.cells | named)
+    _take_id(row, last_numbers)
+    _correction(row, list(last_numbers))
+    set_cells(path, table.header, [row.line for row in rows], named)
+
+
+def decimal_mark(path: Path) -> str:
+    """A spreadsheet that separates cells by semicolons would read 1.5 as a date."""
+    return "," if path.exists() and _table(path).header.separator == ";" else "."
+
+
+def _table(path: Path) -> Table:
+    return read_table(path, COLUMNS[:1], (*COLUMNS[1:], *RARE_COLUMNS, NOTES))
+
+
+def _rows_of(table: Table, take: str, last_numbers: dict[str, int]) -> list[Row]:
+    return [row for row in table.rows if row["take"] and _take_id(row, last_numbers) == take]
 
 
 def _take_id(row: Row, last_numbers: dict[str, int]) -> str:
@@ -126,6 +161,7 @@ def _correction(row: Row, scenes: list[str]) -> Correction:
         drop=_spans(row) if text("drop") else (),
         trust_placement=ticked("trust_placement"),
         square_m=square_m,
+        notes=row[NOTES],
         line=row.line,
     )
 

@@ -1,9 +1,10 @@
 """CSV tables as people and spreadsheets save them."""
 
+import codecs
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rfcore.errors import InputError, suggestion
-from rfcore.files import write_text
+from rfcore.files import replacing, write_text
 from rfcore.text import name_key, read_text
 
 SEPARATORS = ",;\t|"
@@ -62,6 +63,7 @@ class Table:
     columns: tuple[str, ...]  # those asked for that the file has, in the file's order
     other_columns: tuple[str, ...]  # the rest, as written; rows hold them under these names
     rows: list[Row]
+    header: Header
 
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
@@ -90,6 +92,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         tuple(name for name in names if name in known.values()),
         tuple(name for name in names if name and name not in known.values()),
         rows,
+        header,
     )
 
 
@@ -97,11 +100,51 @@ def write_table(
     path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], separator: str = ","
 ) -> None:
     """Replace a CSV file. Text that a spreadsheet would run as a formula is guarded by a quote."""
+    lines = (_line(map(_guarded, row), separator) for row in (header, *rows))
+    write_text(path, "\ufeff" + "".join(lines))  # Excel needs the mark to read UTF-8
+
+
+def set_cells(path: Path, header: Header, lines: Sequence[int], cells: Mapping[str, str]) -> None:
+    """Set cells, by column, of the rows on these `lines`; of a new last row if there are none.
+
+    A missing column is added. Every other line stays as it is, comments and titles too.
+    """
+    raw = path.read_bytes()
+    text = io.StringIO(read_text(path).removesuffix("\n") + "\n").readlines()
+    keys = list(map(name_key, header.cells))
+    added = [column for column in cells if name_key(column) not in keys]
+    keys += map(name_key, added)
+
+    def changed(row: list[str]) -> str:
+        row = row + [""] * (len(keys) - len(row))
+        for column, cell in cells.items():
+            row[keys.index(name_key(column))] = str(_guarded(cell))
+        return _line(row, header.separator)
+
+    reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True)
+    written, first = [], 1
+    for row in reader:
+        if first in lines:
+            written.append(changed(row))
+        elif added and [cell.strip() for cell in row] == header.cells:
+            written.append(_line([*row, *added], header.separator))
+        else:
+            written += text[first - 1 : reader.line_num]
+        first = reader.line_num + 1
+    written += [] if lines else [changed([])]
+    encoding = "utf-8-sig" if raw.startswith(codecs.BOM_UTF8) else "utf-8"
+    with replacing(path) as partial:
+        partial.write_text("".join(written), encoding, newline="\r\n" if b"\r\n" in raw else "\n")
+
+
+def _line(cells: Iterable[object], separator: str) -> str:
     content = io.StringIO()
-    writer = csv.writer(content, delimiter=separator, lineterminator="\n")
-    for row in (header, *rows):
-        writer.writerow(f"'{cell}" if _is_formula(cell) else cell for cell in row)
-    write_text(path, "\ufeff" + content.getvalue())  # Excel needs the mark to read UTF-8
+    csv.writer(content, delimiter=separator, lineterminator="\n").writerow(cells)
+    return content.getvalue()
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if _is_formula(cell) else cell
 
 
 def _is_formula(cell: object) -> bool:

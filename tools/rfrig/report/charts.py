@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 
 from rfcapture import Take
 from rfcapture.health import TakeHealth
+from rfcapture.subjects import names_in
 from rfcore.arrays import Floats
 from rfcore.rigid import Rigid
+from rfcore.text import name_key
 from rfdataset import Dataset
 from rfdataset.storage.records import TakeRecord, Transform
 
@@ -51,7 +53,6 @@ def streams(take: Take, health: TakeHealth) -> dict[str, Any]:
         rows.append(row)
     return {
         "streams": rows,
-        "faults": [vars(fault) for fault in health.faults if fault.at_s is not None][:_GAPS],
         "kept_s": kept_s(take),
         "seconds": health.seconds,
     }
@@ -133,6 +134,8 @@ def balance(data: Dataset) -> dict[str, dict[str, Counter[str]]]:
     """Samples by kind of label, then split, then label."""
     names = [*data.attrs["activity_names"], "none"]  # so that -1 is none
     found: dict[str, dict[str, Counter[str]]] = {"activity": {}, "subject": {}, "scene": {}}
+    people = (record.subject_names or names_in(record.subject) for record in reversed(data.takes))
+    typed = {name_key(name): name for names in people for name in names}  # the first spelling
     for number, split in enumerate(data.attrs["split_names"]):
         if not (chosen := data.array("split") == number).any():
             continue
@@ -142,7 +145,9 @@ def balance(data: Dataset) -> dict[str, dict[str, Counter[str]]]:
         for record in data.takes:
             if count := record.samples.get(split):
                 found["scene"][split][record.scene] += count
-                found["subject"][split]["+".join(record.subjects) or "none"] += count
+                found["subject"][split][
+                    "+".join(typed[key] for key in record.subjects) or "none"
+                ] += count
     return found
 
 

@@ -1,8 +1,8 @@
 """Gathering what is known about a take or a dataset into one page."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ import numpy as np
 import rfcalib
 import rfdataset
 from rfcapture import Study, Take, take_health
+from rfcapture.corrections import Correction
 from rfcapture.rig import RIG_FILE
 from rfcore.errors import InputError, RigError
 from rfcore.files import write_text
@@ -30,9 +31,12 @@ from rfdataset.writing.workers import Workers
 from rfrig.report import charts, findings, scrubber
 from rfrig.report.findings import Finding
 from rfrig.report.stills import stills
+from rfrig.review.recorded import recorded_view
+from rfrig.review.stored import StoredSamples
 from rfrig.web import pages
 
 MAX_DETAILED = 200  # takes with charts of their own; those with findings come first
+_MARKS = 100  # on one time line
 
 
 @dataclass
@@ -47,12 +51,11 @@ class _Page:
     whole: dict[str, Any] = field(default_factory=dict)  # the charts of all takes together
     card: dict[str, Any] | None = None
     skeleton: Skeleton = BODY
+    typed: dict[str, Correction] = field(default_factory=dict)  # takes with notes, or excluded
 
-    def add_streams(self, take: Take) -> None:
+    def add_streams(self, take: Take, fresh: bool) -> None:
         health = take_health(take)
-        self.findings += findings.of_streams(
-            health, charts.kept_s(take) if health.streams else (0, 0)
-        )
+        self.findings += findings.of_streams(take, health, fresh)
         self.takes.setdefault(take.id, {}).update(charts.streams(take, health))
 
     def add_calibration(self, calibration: rfcalib.CameraCalibration) -> None:
@@ -62,9 +65,16 @@ class _Page:
     def write(self, path: Path) -> dict[str, Any]:
         # A card is passed on, and should not tell where the study lies.
         home = f"{self.study.root}/" if self.study else ""
-        found = [Finding(f.level, f.found.replace(home, ""), f.advice) for f in self.findings]
+        found = [
+            replace(f, found=f.found.replace(home, ""), advice=f.advice.replace(home, ""))
+            for f in self.findings
+        ]
+        for name, shown in self.takes.items():
+            marks = [vars(f) for f in found if f.take == name and f.at_s is not None]
+            shown |= {"marks": marks[:_MARKS], "review": findings.review_command(name)}
         outcome: dict[str, Any] = {
             "verdict": findings.verdict(found),
+            "record_again": None if self.card else findings.answer(found),
             "findings": findings.grouped(found),
         }
         facts: dict[str, Any] = {
@@ -84,17 +94,17 @@ def report_take(
 ) -> dict[str, Any]:
     """Calibrates, labels and places as a build would; what refuses the take is a finding.
 
-    Returns the file's `path`, the `verdict` and the `findings`.
+    Returns the file's `path`, the `verdict`, the answer to `record_again` and the `findings`.
     """
     page = _Page(f"{'Board take' if take.is_board else 'Take'} {take.id}", take.simulated, study)
-    page.add_streams(take)
+    page.add_streams(take, fresh=True)
+    page.skeleton, page.typed = study.rig.label_skeleton, _typed([take])
+    shown_as_dataset = False
     try:
         about = [f"{(take.end_ns - take.start_ns) / 1e9:.1f} s", f"{len(take.cameras)} cameras"]
         about += [f"{len(take.radars)} radars", *(f"subject {s}" for s in [take.subject] if s)]
         about += [*dict.fromkeys(activity.name for activity in take.activities), *take.tags]
         page.about.append(", ".join(about))
-        if images:
-            page.takes[take.id]["stills"] = stills(take, (take.start_ns + take.end_ns) // 2)
         if take.is_board:
             page.add_calibration(calibration := rfcalib.ensure_cameras(study, take))
             poses = [camera.camera_from_world.inverse() for camera in calibration.cameras]
@@ -106,9 +116,11 @@ def report_take(
             with _as_dataset(study, take) as data:
                 page.about.append(f"{len(data):,} samples; {_labels(data)}")
                 _add_samples(page, data, {take.id: take}, images)
+                shown_as_dataset = True
     except RigError as error:
-        advice = "As it is, the take cannot be used. Mend this, then make the report again."
-        page.findings.insert(0, Finding("fix", str(error), advice))
+        page.findings[:0] = findings.of_refusal(take, str(error))
+    if not shown_as_dataset:
+        _add_recorded(page, study, take, images)
     return page.write(output or study.reports_dir / f"{take.id.replace('/', '-')}.html")
 
 
@@ -124,7 +136,11 @@ def report_dataset(path: Path, output: Path | None = None, images: bool = False)
         takes = {take.id: take for take in catalog.takes}
         here = [takes[name] for name in records if name in takes]
         for take in track(here, "Reading the takes' logs", len(here)):
-            page.add_streams(take)
+            page.add_streams(take, fresh=False)
+        page.typed = _typed(catalog.everything)
+        page.typed |= {
+            n: Correction(exclude=True) for n in catalog.excluded_ids - page.typed.keys()
+        }
         page.findings += findings.of_changes(study, catalog, records, summary["left_out"])
     if images and not takes:
         raise InputError(f"{path} holds no camera images, and no study's videos lie beside it.")
@@ -137,6 +153,19 @@ def report_dataset(path: Path, output: Path | None = None, images: bool = False)
     _add_samples(page, data, takes, images)
     folder = study.reports_dir if study else home
     return page.write(output or folder / f"{Path(name).stem}.html")
+
+
+def _typed(takes: Iterable[Take]) -> dict[str, Correction]:
+    return {t.id: t.correction for t in takes if t.correction.notes or t.correction.exclude}
+
+
+def _add_recorded(page: _Page, study: Study, take: Take, images: bool) -> None:
+    """Whatever can be shown of a board take or a refused one. What cannot is among the findings."""
+    shown = page.takes[take.id]
+    with suppress(RigError, OSError):
+        view = recorded_view(study, take)
+        shown["stills"] = stills(study, take, view) if images else []
+        shown["clip"] = scrubber.recorded_clip(view)
 
 
 @contextmanager
@@ -176,23 +205,19 @@ def _add_samples(page: _Page, data: Dataset, takes: Mapping[str, Take], images: 
         page.add_calibration(stored)
 
     worst_last = sorted(page.findings, key=lambda finding: finding.level == "fix")
-    levels = {finding.found.partition(": ")[0]: finding.level for finding in worst_last}
+    levels = {finding.take: finding.level for finding in worst_last}
     clips = scrubber.clips(data, [take for take, level in levels.items() if level == "fix"])
     rank = {"fix": 0, "check": 1, None: 2}
     ranked = sorted(records, key=lambda r: (r.id not in clips, rank[levels.get(r.id)]))
-    logs, page.takes = page.takes, {}
+    logs, page.takes, samples = page.takes, {}, StoredSamples(data)
     for record in ranked[:MAX_DETAILED]:
         name = record.id
         shown = page.takes[name] = logs.get(name, {}) | {"level": levels.get(name)}
         shown |= charts.rig(data, record, data.array("pose")[own[name]])
         shown |= {"calibration": record.calibration, "clip": clips.get(name)}
-        calibration = calibrations.get(record.calibration or "")
-        if images and calibration and record.radar_from_world and name in clips and name in takes:
-            sample = data.read((own[name].start + own[name].stop) // 2, ["pose", "time_ns"])
-            pose_m = record.radar_from_world.rigid.inverse().apply(sample["pose"])
-            shown["stills"] = stills(
-                takes[name], int(sample["time_ns"]), calibration.cameras, pose_m, data.skeleton
-            )
+        if images and page.study and name in clips and name in takes:
+            with suppress(InputError):  # files that are gone are among the findings
+                shown["stills"] = stills(page.study, takes[name], samples.view(name))
     summary = rfdataset.summarize(data.path)
     page.whole |= {key: summary[key] for key in ("samples", "dropped", "flagged")}
     page.whole |= {"keypoints": charts.keypoints(data), "floor": charts.floor(data)}

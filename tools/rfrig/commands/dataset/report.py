@@ -5,6 +5,7 @@ import click
 from rfrig.commands.common import OUTPUT_FILE, echo_json, json_option, study_option, takes_or_paths
 
 _SHOWN = 3  # findings that share a remedy
+_GROUPS = 20  # remedies
 
 
 @click.command("report")
@@ -35,9 +36,13 @@ def command(
     if as_json:
         echo_json(report)
         return
-    for group in report["findings"]:
+    if report["record_again"]:
+        click.secho(f"Record this again? {report['record_again']}.", bold=True)
+    for group in report["findings"][:_GROUPS]:
         for found in group["found"][:_SHOWN]:
             click.echo(f"{group['level'].capitalize()}: {found}")
         more = len(group["found"]) - _SHOWN
         click.echo(f"  {f'And {more} more. ' if more > 0 else ''}{group['advice']}")
+    if rest := report["findings"][_GROUPS:]:
+        click.echo(f"The report has {len(rest)} more.")
     click.secho(f"Verdict: {report['verdict']}. Open {report['path']}", bold=True)

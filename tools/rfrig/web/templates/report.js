@@ -56,7 +56,7 @@ function bounds(points, margin, count) {
   });
 }
 
-function drawStreams({ streams = [], faults = [], kept_s, seconds }) {
+function drawStreams({ streams = [], marks = [], kept_s, seconds }) {
   const bars = (key, more) => {
     const parts = streams.flatMap((s) => (key === "span_s" ? [s[key]] : s[key]).map((span) => [s, span]));
     return {
@@ -69,13 +69,14 @@ function drawStreams({ streams = [], faults = [], kept_s, seconds }) {
     };
   };
   const crosses = {
-    mode: "markers", marker: { symbol: "x", size: 10, color: "black" }, hoverinfo: "text",
-    x: faults.map((f) => f.at_s), y: faults.map((f) => text(f.source)), hovertext: faults.map((f) => text(f.message)),
+    mode: "markers+text", marker: { symbol: "x", size: 10, color: "black" }, hoverinfo: "text", cliponaxis: false,
+    x: marks.map((m) => m.at_s), y: marks.map((m) => text(m.source || "labels")), hovertext: marks.map((m) => text(m.found)),
+    text: marks.map((m) => `${m.at_s.toFixed(1)} s`), textposition: marks.map((m) => (m.at_s > seconds / 5 ? "middle left" : "middle right")),
   };
   const trimmed = streams.length ? [[0, kept_s[0]], [kept_s[1], seconds]] : [];
   const red = { marker: { color: RED, line: { color: RED, width: 1 } } };
   draw("timeline", streams.length ? [bars("span_s", { marker: { color: "#9cc3e6" } }), bars("gaps_s", red), crosses] : [], {
-    height: 80 + 18 * (streams.length + faults.length / 2), barmode: "overlay",
+    height: 80 + 20 * new Set([...streams.map((s) => s.name), ...marks.map((m) => m.source)]).size, barmode: "overlay",
     xaxis: axis("time (s)", { range: [0, seconds] }), yaxis: names({ autorange: "reversed" }),
     shapes: trimmed.map(([x0, x1]) => ({ x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor: GREY, opacity: 0.5, line: { width: 0 } })),
   });
@@ -143,7 +144,7 @@ function drawSample() {
   const { clip, maps } = shown;
   const at = Number(byId("slider").value);
   const time_s = clip.time_s[at];
-  byId("moment").textContent = [`${time_s.toFixed(1)} s`, clip.captions[at]].filter(Boolean).join(", ");
+  byId("moment").textContent = [`${time_s.toFixed(1)} s`, ...clip.captions[at]].join(", ");
   const [x, y] = bounds(clip.pose_m[at].flat(), 0, 2).map((span) => {
     const [middle, half] = span ? [(span[0] + span[1]) / 2, Math.max(0.9, (span[1] - span[0]) / 2)] : [0, 0.9];
     return [middle - half, middle + half];
@@ -156,7 +157,8 @@ function drawSample() {
     const bones = skeleton(map.points_m[at]);
     const outline = bones.map((trace) => ({ ...trace, mode: "lines", line: { color: "#000a", width: 3.5 } }));
     draw(maps[i].element, [...outline, ...bones], {
-      height: 380, images: [picture(map.pictures[at], map.spans_m)],
+      height: 380, images: map.pictures[at] ? [picture(map.pictures[at], map.spans_m)] : [],
+      annotations: map.pictures[at] ? [] : [{ text: "no frame at this time", xref: "paper", yref: "paper", x: 0.5, y: 1, showarrow: false }],
       xaxis: frame(0), yaxis: frame(1, { scaleanchor: "x" }),
     });
   });
@@ -200,7 +202,17 @@ function setUpScrubber(clip) {
   });
 }
 
+function whatIsShown({ clip }) {
+  if (!clip) return byId("take") ? "This report has no viewer for this take. To see its samples:" : "";
+  const [count, first, last] = [clip.time_s.length, clip.time_s[0], clip.time_s.at(-1)];
+  const part = `The viewer holds ${count} of the take's ${clip.of} samples, from ${first.toFixed(1)} to ${last.toFixed(1)} s.`;
+  return `${clip.note} ${count < clip.of ? part : ""} To see every sample with the cameras, and to trim or mark the take:`;
+}
+
 function showTake([name, take]) {
+  byId("shown").firstChild.textContent = whatIsShown(take);
+  byId("shown").lastChild.textContent = take.review;
+  byId("shown").hidden = !whatIsShown(take);
   shown = { name, clip: take.clip };
   drawStreams(take);
   drawRig(take);
@@ -208,7 +220,7 @@ function showTake([name, take]) {
   byId("stills").replaceChildren();
   for (const still of take.stills ?? []) {
     const figure = add(byId("stills"), "figure", { className: "panel" });
-    add(figure, "img", { src: still.picture, alt: still.caption });
+    if (still.picture) add(figure, "img", { src: still.picture, alt: still.caption });
     add(figure, "figcaption", { className: "faint", textContent: still.caption });
   }
 }

@@ -1,0 +1,1 @@
+"""The page of `rfdataset review`, and the views of a take that the report shares with it."""
