@@ -3,6 +3,8 @@ import io
 import json
 import re
 import shutil
+from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,14 +14,24 @@ from PIL import Image
 
 import rfcapture
 import rfdataset
-from rfrig.report import scrubber
+from rfcalib.poses.data.detections import Detections
+from rfcalib.poses.reconstruct.reconstruction import reconstruct
+from rfcore.skeleton import NECK
+from rfdataset.storage.records import StoredTake
+from rfrig.report import findings, scrubber
 from rfrig.sim.bulk import Plan, simulate
 from rfrig.web import pages, pictures
+from tests.calibration.poses import scenes
 from tests.dataset.studies import RADARS, SMALL, array_take, contents
-from tests.tools.browser import MARKUP, chromium
+from tests.tools.browser import MARKUP, look
+from tests.tools.filmed import REFUSED
 from tools.benchmarks.bench_pages import DRIFT, logged_take
-from tools.benchmarks.capture_rigs import replay_study
 
+BROKEN_WORDS = """() => [...document.querySelectorAll("td, th")].filter((cell) => {
+  const range = document.createRange();
+  range.selectNodeContents(cell);
+  return /^\\w+$/.test(cell.textContent) && range.getClientRects().length > 1;
+}).map((cell) => cell.textContent)"""
 PLACED = {
     "horizontal": {"position_m": [0, 0, 1], "axis": [1, 0, 0]},
     "vertical": {"position_m": [0, 0, 1], "axis": [0, 0, 1]},
@@ -33,6 +45,12 @@ def report(run, *words, cwd="."):
         outcome["html"] = file.read()
     outcome["found"] = [found for group in outcome["findings"] for found in group["found"]]
     return outcome, json.loads(re.search('id="facts">(.*?)</script>', outcome["html"])[1])
+
+
+def marks_of(facts):
+    """The earliest time that is marked on each line of the first take's time line."""
+    marks = sorted(facts["takes"][0][1]["marks"], key=lambda mark: -mark["at_s"])
+    return {mark["source"]: mark["at_s"] for mark in marks}
 
 
 def brightest_m(picture, spans_m):
@@ -79,35 +97,83 @@ def test_a_dataset_that_lags_behind_its_study_says_so(run, built, tmp_path):
     ]
 
 
-def test_a_failed_take_still_gets_its_gaps_and_clock_fits(run, tmp_path):
+def test_a_failed_take_gets_its_answer_first_and_its_clock_fits_last(run, tmp_path, tab):
     study = rfcapture.create_study(tmp_path, simulated=True, cameras=2)
-    logged_take(study, 20, {"cam01": range(50, 80)})
+    logged_take(study, 20, {"cam01": range(50, 80)}, subject="s 7")
     outcome, facts = report(run, "lab/1", cwd=tmp_path)
-    assert outcome["verdict"] == "needs fixing"
-    assert "lab/0001: cam01 lost 30 frames, for up to 3.1 s." in outcome["found"]
-    assert "--board" in outcome["found"][0]
+    gap = "lab/0001: cam01 lost 30 frames; its longest gap is from 4.9 s to 8.0 s."
+    assert gap in outcome["found"]
+    assert [group["advice"] for group in outcome["findings"]] == [
+        "Run `rfcapture record --scene lab --board` first.",
+        "Run `rfcapture record --scene lab --subject 's 7'`.",
+    ]
     stream = facts["takes"][0][1]["streams"][-1]
     assert np.allclose(stream["gaps_s"], [[4.9, 8.0]], atol=0.002)
     assert stream["drift_ms"][-1] == pytest.approx(1e3 * DRIFT * 19.9, abs=0.02)
-    with chromium() as tab:
-        tab.goto(f"file://{outcome['path']}")
-        assert tab.inner_text("#verdict") == "Needs fixing"
-        assert tab.locator("#drift .scatterlayer .trace").count() == 4
-        assert tab.locator("#scrubber").is_hidden()
-    (tmp_path / "takes.csv").write_text("take,start_s\nlab/1,9\n")
-    assert not any("cam01" in found for found in report(run, "lab/1", cwd=tmp_path)[0]["found"])
+    tab.goto(f"file://{outcome['path']}")
+    assert tab.inner_text("h2") == "Record this again? Yes."
+    assert tab.inner_text("#verdict") == "Needs fixing"
+    assert tab.text_content("#timeline .textpoint") == "4.9 s"
+    assert tab.locator("#drift .scatterlayer .trace").count() == 4
+    assert tab.locator(".js-plotly-plot").last.get_attribute("id") == "time-error"
+    assert tab.locator("#scrubber").is_hidden()
+    look(tab, "report-damaged", "#answer", "#timeline", last=True)
+    for row in ("9,", ",4.9"):
+        (tmp_path / "takes.csv").write_text(f"take,start_s,end_s\nlab/1,{row}\n")
+        outcome = report(run, "lab/1", cwd=tmp_path)[0]
+        assert not any("cam01" in found for found in outcome["found"])
+        assert outcome["record_again"].startswith("Not yet")
 
 
-def test_camera_images_appear_only_when_asked_for(run, tmp_path):
-    study, rendering = replay_study(tmp_path, cameras=1, radars=0)
-    with rfcapture.new_take(study, "lab") as draft:
-        stream = draft.stream("cam00", "camera", payload="video.mkv", period_ns=10**8)
-        shutil.copy(rendering / "video.mkv", stream.folder)
-        stream.set_frames(10**18 + 10**8 * np.arange(20))
-        stream.mark_stopped()
-    assert "data:image" not in json.dumps(report(run, "lab/1", cwd=study.root)[1])
-    (still,) = report(run, "lab/1", "--images", cwd=study.root)[1]["takes"][0][1]["stills"]
-    assert still["caption"].startswith("cam00") and still["picture"].startswith("data:image/jpeg")
+def test_a_refused_take_shows_its_poses_echoes_and_cameras(run, filmed, tab):
+    assert "repeat" not in run("rfcapture list", REFUSED, cwd=filmed.root).output
+    (filmed.take(REFUSED).path / "streams/cam01/video.mkv").unlink()
+    (filmed.take(REFUSED).path / "streams/cam01/video.mkv").write_bytes(b"torn")
+    (filmed.root / "takes.csv").write_text(f"take,notes,exclude\n{REFUSED},<b>bag</b> fell,yes\n")
+    outcome, facts = report(run, REFUSED, "--images", cwd=filmed.root)
+    assert "cannot be put on its echoes" in outcome["found"][0]
+    assert outcome["findings"][0]["advice"].endswith("--scene lab --activity walk --seconds 30`.")
+    (shown,) = facts["takes"][0][1]["clip"]["maps"]
+    peaks_m = [brightest_m(picture, shown["spans_m"]) for picture in shown["pictures"] if picture]
+    necks_m = np.array(shown["points_m"], float)[list(map(bool, shown["pictures"])), 0, NECK]
+    assert np.nanmedian(np.linalg.norm(peaks_m - necks_m, axis=1)) == pytest.approx(1, abs=0.3)
+    tab.goto(f"file://{outcome['path']}")
+    assert tab.inner_text("#typed li") == f"{REFUSED} is excluded: <b>bag</b> fell"
+    assert tab.inner_text("#shown code") == f"rfdataset review {REFUSED}"
+    assert tab.locator("#stills img").count() == 2
+    assert "cam01: its video cannot be read" in tab.inner_text("#stills")
+    tops = [tab.locator(part).bounding_box()["y"] for part in ("#answer", "#maps", "#timeline")]
+    assert tops == sorted(tops)
+    look(tab, "report-refused", "#skeleton canvas", "#maps image", last=True)
+
+
+def test_images_appear_only_when_asked_for_and_never_stale(run, filmed):
+    assert not any(take.get("stills") for _, take in report(run, cwd=filmed.root)[1]["takes"])
+    takes = dict(report(run, "--images", cwd=filmed.root)[1]["takes"])
+    assert ["picture" in still for still in takes["lab/0001"]["stills"]] == [True] * 3
+    *_, stale = takes["lab/0002"]["stills"]
+    assert stale.keys() == {"caption"} and "cam02: no frame at this time" in stale["caption"]
+
+
+@pytest.mark.parametrize(("count", "trim_s"), [(8, 0), (8, 3), (5, 0)])
+def test_a_bumped_camera_is_reported_at_its_true_time(count, trim_s):
+    motion, whole = scenes.walker(12).motion, scenes.footage_of(scenes.ring(count), 12)
+    cameras = [scenes.turned(c, (2 * (c.name == "cam02"), 0, 0)) for c in whole.cameras]
+    before, after = (
+        scenes.detections_of(whole, [motion], cameras=own, noise_px=3) for own in (None, cameras)
+    )
+    parts = vars(before[before.frame < 50]), vars(after[after.frame >= 50])
+    detections = Detections(*(np.concatenate([p[key] for p in parts]) for key in parts[0]))
+    footage = replace(whole, time_ns=whole.time_ns[10 * trim_s :], origin_ns=int(whole.time_ns[0]))
+    notes = reconstruct(footage, footage.at_ticks(detections)).notes
+    counts = {"unlabelled": 0, "flagged": defaultdict(int), "samples": {}, "guard_samples": 0}
+    record = StoredTake.model_construct(
+        id="hall/0007", scene="hall", radars={}, notes=notes, **counts
+    )
+    finding = next(findings.of_samples(record, 0.05))
+    assert (finding.source, finding.at_s) == ("cam02", pytest.approx(5.0, abs=0.25))
+    assert "cam02" in finding.advice and "--scene hall --board" in finding.advice
+    assert "--relocate" not in finding.found
 
 
 def test_the_charts_count_what_the_dataset_holds(run, tmp_path):
@@ -148,29 +214,38 @@ def test_clips_keep_to_their_budget_and_cover_every_split(tmp_path, monkeypatch)
     assert all(len(shown["pictures"]) == len(clip["time_s"]) for clip, shown in maps)
 
 
-def test_names_like_html_stay_text_and_the_scrubber_moves(run, tmp_path):
+def test_names_like_html_stay_text_and_the_scrubber_moves(run, tmp_path, tab, monkeypatch):
     named = {"scene": MARKUP, "subject": MARKUP, "activity": MARKUP, "radars": PLACED}
     takes = [
         array_take(20, split="train", **named),
         array_take(20, 1, split="test", pose_m=None, **named),
+        array_take(20, 2, split="test", subject="Anna-Lena Müller", scene="laboratory"),
     ]
     rfdataset.write_arrays(tmp_path / "d.zarr", takes, SMALL)
+    monkeypatch.setattr(scrubber, "MAX_CLIPS", 2)
+    monkeypatch.setattr(scrubber, "MAX_SAMPLES", 38)
     outcome, _ = report(run, tmp_path / "d.zarr")
-    with chromium() as tab:
-        tab.goto(f"file://{outcome['path']}")
-        assert tab.locator("img, a").count() == 0
-        assert tab.text_content("#by-scene .xtick text") == MARKUP
-        assert tab.text_content("#take option").startswith(f"{MARKUP}/0001")
-        assert tab.locator("#skeleton canvas").count() and tab.locator("#rig canvas").count()
-        shown = tab.locator("#maps .layer-subplot image, #maps .layer-below image")
-        assert shown.count() == len(RADARS)
-        before = shown.first.get_attribute("href")
-        tab.fill("#slider", "3")
-        assert tab.inner_text("#moment").startswith(f"0.3 s, train, {MARKUP}")
-        assert shown.first.get_attribute("href") != before
-        tab.select_option("#take", index=1)
-        assert tab.locator("#skeleton").is_hidden() and ", test, " in tab.inner_text("#moment")
-        assert [url for url in tab.requested if not url.startswith("data:")] == [tab.url]
+    tab.goto(f"file://{outcome['path']}")
+    assert tab.locator("img, a").count() == 0
+    assert tab.text_content("#by-scene .xtick text") == MARKUP
+    assert "Anna-Lena Müller" in tab.text_content("#by-subject")
+    assert "holds 19 of the take's 20 samples" in tab.inner_text("#shown")
+    assert tab.text_content("#take option").startswith(f"{MARKUP}/0001")
+    assert tab.locator("#skeleton canvas").count() and tab.locator("#rig canvas").count()
+    shown = tab.locator("#maps .layer-subplot image, #maps .layer-below image")
+    assert shown.count() == len(RADARS)
+    before = shown.first.get_attribute("href")
+    tab.fill("#slider", "3")
+    assert tab.inner_text("#moment").startswith(f"0.3 s, train, {MARKUP}")
+    assert shown.first.get_attribute("href") != before
+    tab.select_option("#take", index=1)
+    assert tab.locator("#skeleton").is_hidden() and ", test, " in tab.inner_text("#moment")
+    tab.select_option("#take", index=2)
+    assert "no viewer" in tab.inner_text("#shown")
+    tab.click("summary:has-text('Every take')")
+    look(tab, "report-dataset", "#shown", "details table", last=True)
+    assert tab.evaluate(BROKEN_WORDS) == []
+    assert [url for url in tab.requested if not url.startswith("data:")] == [tab.url]
 
 
 def test_a_map_without_any_echo_is_dark():

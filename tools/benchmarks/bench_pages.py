@@ -16,14 +16,19 @@ from tools.benchmarks.harness import Figure, benchmark, run_command
 DRIFT = 50e-6
 
 
-def logged_take(study: Any, seconds: float, lost: Mapping[str, Any], **about: Any) -> Any:
+def logged_take(
+    study: Any,
+    seconds: float,
+    lost: Mapping[str, Any],
+    origin_ns: int = 1_800_000_000 * 10**9,
+    **about: Any,
+) -> Any:
     """A take of logs alone, without the `lost` frame numbers. Its nodes' clocks gain `DRIFT`."""
     import numpy as np
 
     import rfcapture
     from rfcapture.streamfiles import CLOCK_FILE
 
-    origin_ns = 1_800_000_000 * 10**9
     asked_ns = np.arange(-(10**9), int((seconds + 1) * 1e9), 10**8)
     sent_ns, answered_ns = np.rint(asked_ns * (1 + DRIFT)), origin_ns + asked_ns + 50_000
     exchanges = np.stack([sent_ns.astype(int), answered_ns, answered_ns, sent_ns.astype(int)], 1)
@@ -41,7 +46,7 @@ def logged_take(study: Any, seconds: float, lost: Mapping[str, Any], **about: An
     return draft.take
 
 
-def _with_full_rows(path: Path, donor: Path) -> None:
+def with_full_rows(path: Path, donor: Path) -> None:
     """Make every shard a link to the donor's first: rows of full size, in no further space."""
     metadata, given = (json.loads((root / "zarr.json").read_text()) for root in (path, donor))
     nodes = metadata["consolidated_metadata"]["metadata"]
@@ -87,7 +92,7 @@ def report(scratch: Path) -> Iterator[Figure]:
     rfdataset.write_arrays(study.dataset_path, takes, rfdataset.Grid(cell_m=4))
     donor = rfdataset.ArrayTake(noise(256, 2, 160, 200), noise(512, 1024, 16))
     rfdataset.write_arrays(scratch / "donor", [donor], split=rfdataset.SplitRules("100/0"))
-    _with_full_rows(study.dataset_path, scratch / "donor")
+    with_full_rows(study.dataset_path, scratch / "donor")
 
     usage = run_command(["rfdataset", "report"], study.root)
     work = f"Report on {len(rfdataset.open(study.dataset_path)):,} samples and their takes' logs"

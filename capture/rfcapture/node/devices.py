@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -25,10 +26,8 @@ def explained(error: BaseException) -> str:
     """The text to send to the coordinator. Anything unexpected also leaves its trace here."""
     if isinstance(error, OSError) and error.errno == errno.ENODEV:
         return "unplugged: check its cable"
-    if isinstance(error, OSError) and error.strerror:  # without its "[Errno 28]"
-        return without_password(error.strerror + f": {error.filename}" * bool(error.filename))
     if isinstance(error, RigError | OSError):
-        return without_password(str(error))
+        return without_password(re.sub(r"\[Errno \d+\] ", "", str(error)))
     log.error("unexpected failure", exc_info=error)
     return without_password(f"{type(error).__name__}: {error}")
 

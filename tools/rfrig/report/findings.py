@@ -131,7 +131,7 @@ def of_refusal(take: Take, message: str) -> Iterator[Finding]:
 
 def of_samples(record: StoredTake, median_error_m: float) -> Iterator[Finding]:
     take, count = record.id, max(sum(record.samples.values()), 1)
-    look = f"Look at it in `{review_command(take)}`."
+    look = _look_at(record)
     counts = record.flagged | {"unlabelled": record.unlabelled * bool(record.labels)}
     for key, (limit, what) in _SHARES.items():
         if (share := counts[key] / count) > limit:
@@ -160,7 +160,7 @@ def of_samples(record: StoredTake, median_error_m: float) -> Iterator[Finding]:
 
 def _of_note(record: StoredTake, note: str) -> Finding:
     at_s, source = _time_in(note), _radar_in(note)
-    advice = f"Look at it in `{review_command(record.id, at_s)}`."
+    advice = _look_at(record, at_s)
     if left_out := _LEFT_OUT.match(note):
         note, source = left_out[0], left_out[1]
         board = f"rfcapture record --scene {shlex.quote(record.scene)} --board"
@@ -168,6 +168,12 @@ def _of_note(record: StoredTake, note: str) -> Finding:
             f"Before the next take, show the board to {source} and two other cameras: `{board}`."
         )
     return Finding("check", f"{record.id}: {note}", advice, record.id, source, at_s)
+
+
+def _look_at(record: StoredTake, at_s: float | None = None) -> str:
+    if not record.recorded:  # it comes from no study
+        return "See that this is what you expect."
+    return f"Look at it in `{review_command(record.id, at_s)}`."
 
 
 def _time_in(text: str) -> float | None:

@@ -40,7 +40,7 @@ def clips(data: Dataset, first: list[str]) -> dict[str, dict[str, Any]]:
 def recorded_clip(view: TakeView) -> dict[str, Any] | None:
     """Of a take that no dataset would hold; None if it has neither poses nor echoes."""
     samples = np.arange(len(view.time_ns))
-    clip = _clip(view, samples[:: 1 + len(samples) // (MAX_SAMPLES + 1)], 1)[0]
+    clip = _clip(view, samples[:: 1 + len(samples) // (MAX_SAMPLES + 1)], 1)[0] | {"refused": True}
     return clip if clip["maps"] or np.isfinite(view.pose_m).any() else None
 
 

@@ -71,7 +71,10 @@ class _Page:
         ]
         for name, shown in self.takes.items():
             marks = [vars(f) for f in found if f.take == name and f.at_s is not None]
-            shown |= {"marks": marks[:_MARKS], "review": findings.review_command(name)}
+            shown |= {
+                "marks": marks[:_MARKS],
+                "review": self.study and findings.review_command(name),
+            }
         outcome: dict[str, Any] = {
             "verdict": findings.verdict(found),
             "record_again": None if self.card else findings.answer(found),
@@ -178,7 +181,7 @@ def _as_dataset(study: Study, take: Take) -> Iterator[Dataset]:
     try:
         samples = take_samples(study, take, contents)
     except InputError as error:
-        raise InputError(f"{take.id}: {error}".replace(f"{take.id}: {take.id}", take.id)) from error
+        raise InputError(f"{take.id}: " * (take.id not in str(error)) + str(error)) from error
     with scratch_folder(study.root, "report") as folder:
         path, rules = folder / "take.zarr", SplitRules("100/0", "take", test_tags=())
         with assembling(path, "a take", Workers(1)) as assembly:

@@ -1,17 +1,18 @@
 """Every camera's picture of any sample of one take."""
 
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import numpy as np
 
 import rfcalib
-from rfcalib.footage.sources import stream_source
 from rfcalib.poses.overlay import Playback, Still, camera_delays_s
 from rfcapture import Study, Take
 from rfcore.arrays import Floats, Image
 from rfcore.errors import RigError
-from rfcore.workers import in_threads
+from rfcore.workers import cores
+from rfrig.review.seeking import seeking_source
 from rfrig.review.views import TakeView
 
 _MARGIN = 1.5  # a crop's side, over the skeleton's
@@ -21,7 +22,7 @@ _LEAST_SHARE = 0.25  # of the picture's height, in a crop
 class TakeFootage:
     def __init__(self, study: Study, take: Take, view: TakeView) -> None:
         self._view, delays_s, offset_s = view, {}, 0.0
-        cameras = view.cameras
+        self._files, cameras = ExitStack(), view.cameras
         with suppress(RigError, OSError):
             # Measured poses are in the cameras' world only if they were fitted to it.
             in_world = not take.given_poses or rfcalib.uses_cameras(study, take)
@@ -36,7 +37,7 @@ class TakeFootage:
         self._playbacks = [
             Playback(
                 name,
-                partial(stream_source, stream),
+                partial(seeking_source, stream, self._files),
                 cameras.get(name),
                 delays_s.get(name, 0.0) + offset_s,
             )
@@ -45,7 +46,8 @@ class TakeFootage:
 
     def at(self, sample: int) -> dict[str, Still]:
         time_ns = int(self._view.pose_time_ns[sample])
-        stills = in_threads(lambda playback: playback.at(time_ns), self._playbacks)
+        with ThreadPoolExecutor(cores()) as pool:
+            stills = list(pool.map(lambda playback: playback.at(time_ns), self._playbacks))
         return {
             playback.name: still for playback, still in zip(self._playbacks, stills, strict=True)
         }
@@ -53,6 +55,7 @@ class TakeFootage:
     def close(self) -> None:
         for playback in self._playbacks:
             playback.close()
+        self._files.close()
 
 
 def around_people(image: Image, pixels: Floats) -> tuple[Image, Floats]:

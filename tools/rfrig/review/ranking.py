@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
 
 import numpy as np
@@ -16,6 +16,7 @@ from rfrig.review.views import flag_names
 MOST_SPANS = 50
 _SPAN_SHARE = 0.6  # of its peak; the neighbours of one wrong pose seem to jump half as far
 _BRIDGE_NS = 10**9
+_AT_ONCE = 2048  # samples, which then stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -29,23 +30,16 @@ class Span:
     why: str
 
 
-def jumps_m(pose_m: Floats, steady: Bools) -> Floats:
-    """[sample, person, keypoint]: how far each lies from midway between its neighbours in time.
-
-    `steady` [sample] says where there is a neighbour on both sides. Elsewhere it is NaN.
-    """
-    off_m = pose_m[:-2] + pose_m[2:]
-    off_m *= 0.5
-    off_m -= pose_m[1:-1]
-    length_m = np.full(pose_m.shape[:3], np.nan, np.float32)
-    length_m[1:-1] = np.sqrt(np.einsum("...i,...i", off_m, off_m))
-    length_m[~steady] = np.nan
-    return length_m
+def jumps_m(pose_m: Floats) -> Floats:
+    """How far keypoints lie from midway between their neighbours: [sample - 2, person, keypoint]."""
+    squares = np.square((pose_m[:-2] + pose_m[2:]) / 2 - pose_m[1:-1])
+    return np.sqrt(squares[..., 0] + squares[..., 1] + squares[..., 2])
 
 
 def largest(values: Floats) -> Floats:
     """[sample] of [sample, person, keypoint]; NaN where all are."""
-    return np.fmax.reduce(values, axis=(1, 2), initial=np.nan)
+    # By columns, which is many times quicker than reducing along so short an axis.
+    return reduce(np.fmax, (column for person in values.swapaxes(0, 1) for column in person.T))
 
 
 class Ranking:
@@ -57,7 +51,12 @@ class Ranking:
     @cached_property
     def jump_m(self) -> Floats:
         """[sample] of the keypoint that jumps most."""
-        return largest(jumps_m(self._samples["pose"], self._steady))
+        pose_m = self._samples["pose"]
+        jump_m = np.full(len(pose_m), np.nan, np.float32)
+        for first in range(1, len(pose_m) - 1, _AT_ONCE):
+            part_m = largest(jumps_m(pose_m[first - 1 : first + _AT_ONCE + 1]))
+            jump_m[first : first + len(part_m)] = part_m
+        return np.where(self._steady, jump_m, np.nan)
 
     def labels(self, corrections: Mapping[str, Correction]) -> list[Span]:
         """By the largest error radius or jump. A detector can be sure, and still wrong."""
@@ -69,10 +68,7 @@ class Ranking:
         def why(n: int) -> str:
             verb, values_m = "is uncertain by", samples["pose_error_m"][n]
             if jump_m[n] == score_m[n]:
-                verb, values_m = (
-                    "jumps",
-                    jumps_m(samples["pose"][n - 1 : n + 2], np.ones(3, bool))[1],
-                )
+                verb, values_m = "jumps", jumps_m(samples["pose"][n - 1 : n + 2])
             return f"{names[np.nanargmax(values_m) % len(names)]} {verb} {100 * score_m[n]:.0f} cm"
 
         return list(islice(self._peaks(np.where(gone, np.nan, score_m), why), MOST_SPANS))

@@ -187,7 +187,7 @@ function setUpScrubber(clip) {
   byId("skeleton").parentElement.hidden = !shown.posed;
   shown.maps = clip.maps.map((map) => ({
     element: addChart(byId("maps"), `Heatmap, ${map.name}`, "The skeleton should lie on the echo. Drag to zoom."),
-    ranges: bounds(map.points_m.flat(2), 0.8, 2).map((span, k) => {
+    ranges: bounds(map.points_m.flat(2), clip.refused ? 2 : 0.8, 2).map((span, k) => {
       const [low, high] = map.spans_m[k];
       return span && span[0] < high && span[1] > low ? [Math.max(span[0], low), Math.min(span[1], high)] : [low, high];
     }),
@@ -202,16 +202,17 @@ function setUpScrubber(clip) {
   });
 }
 
-function whatIsShown({ clip }) {
-  if (!clip) return byId("take") ? "This report has no viewer for this take. To see its samples:" : "";
+function whatIsShown({ clip, review }) {
+  const more = review ? " To see every sample with the cameras, and to trim or mark the take:" : "";
+  if (!clip) return byId("take") ? `This report has no viewer for this take.${more}` : "";
   const [count, first, last] = [clip.time_s.length, clip.time_s[0], clip.time_s.at(-1)];
   const part = `The viewer holds ${count} of the take's ${clip.of} samples, from ${first.toFixed(1)} to ${last.toFixed(1)} s.`;
-  return `${clip.note} ${count < clip.of ? part : ""} To see every sample with the cameras, and to trim or mark the take:`;
+  return `${clip.note} ${count < clip.of ? part : ""}${more}`.trim();
 }
 
 function showTake([name, take]) {
   byId("shown").firstChild.textContent = whatIsShown(take);
-  byId("shown").lastChild.textContent = take.review;
+  Object.assign(byId("shown").lastChild, { textContent: take.review, hidden: !take.review });
   byId("shown").hidden = !whatIsShown(take);
   shown = { name, clip: take.clip };
   drawStreams(take);

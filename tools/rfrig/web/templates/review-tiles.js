@@ -9,8 +9,10 @@ let turn = -0.5; // of the 3D view, in radians
 // A context in CSS pixels, as sharp as the screen allows.
 function contextOf(canvas) {
   const [width, height, sharp] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
-  Object.assign(canvas, { width: width * sharp, height: height * sharp });
+  const size = { width: Math.round(width * sharp), height: Math.round(height * sharp) };
+  if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
   const context = canvas.getContext("2d");
+  context.reset();
   context.scale(sharp, sharp);
   Object.assign(context, { font: "11px system-ui, sans-serif", lineCap: "round" });
   return [context, width, height];
@@ -18,7 +20,8 @@ function contextOf(canvas) {
 
 function stroke(context, points, colour, width) {
   context.beginPath();
-  for (const point of points) context.lineTo(...point);
+  for (const [x, y] of points) context.lineTo(x, y);
+  context.lineTo(points.at(-1)[0] + 0.01, points.at(-1)[1]); // a line of no length is not drawn
   Object.assign(context, { strokeStyle: colour, lineWidth: width }).stroke();
 }
 
@@ -79,7 +82,7 @@ function drawFlat(context, tile, width, height, zoom) {
   const toScreen = ([x, y]) => [width / 2 + scale * (x - middles[0]), height / 2 - Math.sign(sizes[1]) * scale * (y - middles[1])];
   const [[left, bottom], [right, top]] = [0, 1].map((end) => toScreen(tile.spans.map((span) => span[end])));
   if (tile.image) context.drawImage(tile.image, left, top, right - left, bottom - top);
-  for (const point of tile.points ?? []) stroke(context, [toScreen(point), toScreen(point)], "#ff7ad9", 4);
+  for (const point of tile.points ?? []) stroke(context, [toScreen(point)], "#ff7ad9", 4);
   if (tile.kind === "radar") {
     context.fillStyle = "#dde";
     const step = scale < 30 ? 2 : 1;

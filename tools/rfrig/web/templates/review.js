@@ -108,6 +108,7 @@ async function loadTiles() {
 
 function go(wanted) {
   index = Math.min(Math.max(wanted, 0), take.time_s.length - 1);
+  if (span_s?.every((end_s) => end_s === span_s[0] && end_s !== take.time_s[index])) span_s = null; // one sample is no span to keep
   showMoment();
   return loadTiles();
 }
