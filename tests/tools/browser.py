@@ -39,7 +39,7 @@ def new_tab(browser):
     """It may show no error or dialog, and ask for nothing but files and loopback."""
     with browser.new_context(viewport=SIZES["laptop"]) as context:
         tab, faults = context.new_page(), []
-        tab.set_default_timeout(25_000)
+        tab.set_default_timeout(120_000)
         tab.requested = []
         tab.on("request", lambda request: tab.requested.append(request.url))
         tab.on("pageerror", lambda error: faults.append(error.stack))

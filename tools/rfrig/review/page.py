@@ -256,6 +256,10 @@ def serve_review(review: Review, study: Study, listen: str | None = None) -> Ite
             review.refresh()
             return answer(*values)
 
+    def rank_early() -> None:
+        with suppress(RigError, OSError):
+            fresh(review.worst, {"kind": "labels"})
+
     reads = {
         "worst": review.worst,
         "find": review.find,
@@ -270,4 +274,6 @@ def serve_review(review: Review, study: Study, listen: str | None = None) -> Ite
     values = {"study": study.root.name, "simulated": study.rig.simulated}
     html = pages.render("review.html", scripts, connect=True, **values)
     with closing(review), serving(html, partial(fresh, review.state), listen, *routes) as url:
+        # While the browser is being opened. Whatever fails here, the page will ask for again.
+        threading.Thread(target=rank_early, daemon=True).start()
         yield url

@@ -1,5 +1,6 @@
 """A camera's video for jumping about in: opened once, and read from the nearest key frame."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from rfcapture.streams import CameraStream
 from rfcore.arrays import Image
 
 Read = Callable[[int], Image | None]
+_LISTING = threading.Lock()  # threads that list packets together only hand the interpreter about
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +30,13 @@ class _OpenSource(Source):
 def seeking_source(stream: CameraStream, files: ExitStack) -> Source:
     """The frames that labelling reads. An imported or damaged video is read as labelling does."""
     if stream.video_path.suffix == ".mkv":
-        file = files.enter_context(stream.video_path.open("rb"))
         # Probing would decode several frames, which takes longer than the jump itself.
-        video = files.enter_context(av.open(file, "r", options={"skip_frame": "all"}))
+        video = files.enter_context(
+            av.open(f"file:{stream.video_path}", "r", "matroska", {"skip_frame": "all"})
+        )
         packets = video.demux(video=0) if video.streams.video else ()
-        listed = [(packet.pts or 0, packet.is_keyframe) for packet in packets if packet.size]
+        with _LISTING:
+            listed = [(packet.pts or 0, packet.is_keyframe) for packet in packets if packet.size]
         ticks = [tick for tick, _ in listed]
         if len(ticks) == len(stream) and (np.diff(ticks) > 0).all():
             read = _Seeker(video, ticks, [key for _, key in listed]).read
