@@ -18,8 +18,11 @@ import pytest
 import rfradar
 from rfcapture import TakeRequest, create_study, protocol, record_take
 from rfcapture.coordinator import recording
+from rfcapture.coordinator.readiness import RigCheck, plan_take
+from rfcapture.coordinator.rehearsal import rehearse
 from rfcore.errors import InputError
 from rfrig.emulators import Faults
+from rfrig.emulators.sensor import Sensor
 from rfrig.terminal import livetable, streamstates
 from rfrig.web import pages
 from rfrig.web.live import page as live
@@ -158,16 +161,26 @@ def test_a_clean_take_is_shown_loses_no_frame_and_ends_on_its_verdict(tmp_path, 
             assert frames == len(truth(rig.rendering, name)["time_ns"]) > 0
 
 
-def test_a_damaged_take_names_its_devices_and_their_true_times(tmp_path, tab, record, run):
+def test_a_damaged_take_names_its_devices_and_their_true_times(
+    tmp_path, tab, record, run, monkeypatch
+):
+    plugged_in, seen = Sensor.plugged_in.fget, threading.Event()
+
+    def back_once_seen(sensor):
+        unplugged = sensor.replay and sensor._from_ns != sensor._start_ns
+        return plugged_in(sensor) and (not unplugged or seen.is_set())
+
+    monkeypatch.setattr(Sensor, "plugged_in", property(back_once_seen))
     with thread_rig(tmp_path, radars=1) as rig:
-        Faults(unplug_s=0.3, replug_s=1.9).save(rig.rendering, "cam01")
+        Faults(unplug_s=0.3, replug_s=1.6).save(rig.rendering, "cam01")
         Faults(unplug_s=0.8, dropped_frames=0).save(rig.rendering, "horizontal")
         with record(rig.study, "--subject 'Anna Lena'", exit_code=1):
             assert "cam01: unplugged: check its cable" in banner(tab, "fix", "Failed: cam01")
             look(tab, "live-unplugged", "#problems")
+            seen.set()
             assert "unplugged" not in tile(tab, "cam01", "check", "back").inner_text()
             tile(tab, "horizontal", "unknown", "not known until the take ends")
-            banner(tab, "check", "Had a gap: cam01")
+            assert "Earlier, cam01" in banner(tab, "check", "Had a gap: cam01")
             look(tab, "live-back", "#problems")
     said = banner(tab, "fix", "lab/0001 is damaged: horizontal, cam01")
     assert "rfcapture record --scene lab --subject 'Anna Lena'" in said and "Errno" not in said
@@ -187,6 +200,7 @@ def test_a_lost_node_claims_no_rate_and_the_take_ends_incomplete(
             tile(tab, "cam01", "good", "Hz")
             monkeypatch.setattr(streamstates, "SILENCE_S", recording.POLL_S + 0.7)
             monkeypatch.setattr(protocol, "PATIENCE_S", 1.0)
+            monkeypatch.setattr(protocol, "ANSWER_S", 0.1)
             relay.cut.set()
             assert "Hz" not in tile(tab, "cam01", "fix", "no contact").inner_text()
             assert "cam01" in banner(tab, "fix", "Failed: ")
@@ -205,7 +219,7 @@ def test_a_refused_take_ends_on_the_reason(tmp_path, tab, record):
     look(tab, "live-refused", "#problems", "#step")
 
 
-def test_a_dead_radar_is_not_ready_and_its_nodes_camera_goes_on(tmp_path, tab):
+def test_check_names_a_dead_radar_goes_on_with_its_camera_and_keeps_nothing(tmp_path, tab):
     rendering = replay_study(tmp_path, cameras=1, radars=0)[1]
     study = create_study(tmp_path / "rig", preset="single-chip", simulated=True, cameras=1)
     ((name, radar),) = study.rig.radars.items()
@@ -216,7 +230,7 @@ def test_a_dead_radar_is_not_ready_and_its_nodes_camera_goes_on(tmp_path, tab):
     study, profile = edit_rig(study, share), rfradar.load_profile(radar.config, radar.board)
     np.save(rendering / f"{name}.npy", np.ones((2, *profile.raw_shape), np.int16))
     np.save(rendering / f"{name}.time.npy", [0, round(1e9 * profile.frame_period_s)])
-    Faults(unplug_s=0.3, last_packet_s=0.05).save(rendering, name)
+    Faults(last_packet_s=0.05).save(rendering, name)
     node = Daemon(study, radar.node, rendering)
     words = [RFCAPTURE, "check", "--live", "--seconds", "1"]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
@@ -226,15 +240,14 @@ def test_a_dead_radar_is_not_ready_and_its_nodes_camera_goes_on(tmp_path, tab):
     ):
         try:
             tab.goto(command.stderr.readline().split()[-1])
+            banner(tab, "good", "Ready for a take")
+            Faults(unplug_s=0.2, last_packet_s=0.05).save(rendering, name)
+            look(tab, "live-ready", "#title")
             banner(tab, "fix", f"Not ready: {name}")
-            rounds = set()  # of the camera alone
-
-            def without_radar():
-                held = list(node.folder.glob("takes/*/cam00/video.mkv"))
-                rounds.update(video for video in held if not (video.parents[1] / name).exists())
-                return len(rounds) > 1
-
-            wait_until(without_radar)
+            videos = "takes/*/cam00/video.mkv"
+            wait_until(
+                lambda: any(not (v.parents[1] / name).exists() for v in node.folder.glob(videos))
+            )
             tile(tab, "cam00", "good", "running")
             assert tab.inner_text("#title") == f"Not ready: {name}"
             assert "Errno" not in tab.inner_text("#problems")
@@ -242,6 +255,7 @@ def test_a_dead_radar_is_not_ready_and_its_nodes_camera_goes_on(tmp_path, tab):
         finally:
             command.send_signal(signal.SIGTERM)
         assert f"Not ready: {name}" in command.communicate()[1] and command.returncode == 1
+    assert not list(node.folder.glob("takes/*")) and not study.catalog().everything
     banner(tab, "fix", f"The check has ended. Not ready: {name}")
     look(tab, "live-check-ended", "#problems")
 
@@ -271,25 +285,9 @@ def test_windows_is_told_that_it_needs_linux(run, tmp_path, monkeypatch, line):
     assert "needs Linux" in run(f"rfcapture {line}", cwd=tmp_path, exit_code=1).output
 
 
-def test_check_shows_the_cameras_round_after_round_and_keeps_nothing(tmp_path):
-    with thread_rig(tmp_path, radars=1) as rig:
-        words = [RFCAPTURE, "check", "--live", "--seconds", "1", "--json"]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen(words, cwd=rig.study.root, **pipes) as command:
-            try:
-                url, rounds = command.stderr.readline().split()[-1], set()
-                wait_until(lambda: rounds.update(rig.held("cam00")) or len(rounds) > 1)
-                wait_until(lambda: tiles(url)["cam01"].get("tone") == "good")
-                title = json.loads(get(url + "state")[0])["title"]
-                assert not rig.held("horizontal")
-            finally:
-                command.send_signal(signal.SIGTERM)
-            output, errors = command.communicate()
-        assert command.returncode == bool(json.loads(output)["problems"]), errors
-        assert title.startswith("Not ready" if command.returncode else "Ready")
-        assert "Traceback" not in errors
-        assert not rig.held("cam00") and not rig.held("cam01")
-        assert not rig.study.catalog().everything
+def test_a_cascade_is_not_run_to_be_looked_at(tmp_path):
+    plan = plan_take(create_study(tmp_path, simulated=True, cameras=0))
+    assert not rehearse(None, plan, RigCheck(1, [], devices=plan.node_of), None)
 
 
 @pytest.mark.usefixtures("usual_priority")

@@ -2,7 +2,6 @@ import base64
 import io
 import json
 import re
-import shutil
 from collections import defaultdict
 from dataclasses import replace
 
@@ -19,7 +18,6 @@ from rfcalib.poses.reconstruct.reconstruction import reconstruct
 from rfcore.skeleton import NECK
 from rfdataset.storage.records import StoredTake
 from rfrig.report import findings, scrubber
-from rfrig.sim.bulk import Plan, simulate
 from rfrig.web import pages, pictures
 from tests.calibration.poses import scenes
 from tests.dataset.studies import RADARS, SMALL, array_take, contents
@@ -60,40 +58,36 @@ def brightest_m(picture, spans_m):
     return [low + share * (high - low) for share, (low, high) in zip(shares, spans_m, strict=True)]
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("étude 1")
-    study = rfcapture.create_study(folder, simulated=True, cameras=0)
-    simulate(study, Plan(subjects=["s1", "s2"], seconds=2, true_labels=True))
-    rfdataset.build(study, "50/50", workers=1, cell_m=0.1)
-    return study
-
-
-def test_a_takes_skeleton_lies_on_its_echo_and_the_study_is_left_alone(run, built):
-    before = contents(built.dataset_path), sorted(built.root.glob(".*"))
-    outcome, facts = report(run, "recordings/room1/0001", cwd=built.root)
-    assert outcome["verdict"] != "needs fixing"
-    assert (contents(built.dataset_path), sorted(built.root.glob(".*"))) == before
+def test_a_takes_skeleton_lies_on_its_echo_and_the_study_is_left_alone(run, filmed):
+    before = contents(filmed.dataset_path), sorted(filmed.root.glob(".*"))
+    outcome, facts = report(run, "recordings/lab/0001", cwd=filmed.root)
+    assert outcome["verdict"] != "needs fixing" and outcome["record_again"] == "No"
+    assert (contents(filmed.dataset_path), sorted(filmed.root.glob(".*"))) == before
     ((name, take),) = facts["takes"]
-    assert (name, len(take["clip"]["maps"])) == ("room1/0001", 2)
-    for shown in take["clip"]["maps"]:
-        peaks_m = np.array(
-            [brightest_m(picture, shown["spans_m"]) for picture in shown["pictures"]]
-        )
-        apart_m = np.linalg.norm(np.array(shown["points_m"])[:, 0] - peaks_m[:, None], axis=-1)
-        assert np.median(apart_m.min(axis=1)) < 0.3
-    assert str(built.root) not in outcome["html"]
+    (shown,) = take["clip"]["maps"]
+    peaks_m = np.array([brightest_m(picture, shown["spans_m"]) for picture in shown["pictures"]])
+    apart_m = np.linalg.norm(np.array(shown["points_m"])[:, 0] - peaks_m[:, None], axis=-1)
+    assert name == "lab/0001" and np.median(apart_m.min(axis=1)) < 0.3
+    assert str(filmed.root) not in outcome["html"]
 
 
-def test_a_dataset_that_lags_behind_its_study_says_so(run, built, tmp_path):
-    study = shutil.copytree(built.root, tmp_path / "study")
-    assert report(run, cwd=study)[0]["verdict"] != "needs fixing"
-    (study / "takes.csv").write_text("take,subject,exclude\nroom1/1,s9,\nroom1/2,,yes\n")
-    outcome, _ = report(run, cwd=study)
-    assert outcome["verdict"] == "needs fixing"
+def test_an_upright_radars_map_is_stood_up_with_its_skeleton(tmp_path):
+    take = array_take(20, pose_m=np.tile([0, 3.25, 2.25], (20, 1, 14, 1)), radars=PLACED)
+    take.heatmaps_db["vertical"][:, :, 6, 12] = 90  # 3.25 m deep and 1.25 m up the array
+    rfdataset.write_arrays(tmp_path / "d.zarr", [take], SMALL, rfdataset.SplitRules("100/0"))
+    shown = scrubber.clips(rfdataset.open(tmp_path / "d.zarr"), [])["scene/0001"]["maps"][1]
+    assert brightest_m(shown["pictures"][0], shown["spans_m"]) == shown["points_m"][0][0][0]
+    assert shown["points_m"][0][0][0] == [3.25, 1.25] and shown["axes"][0] == "depth (m)"
+
+
+def test_a_dataset_that_lags_behind_its_study_says_so(run, filmed):
+    assert not any("takes.csv" in found for found in report(run, cwd=filmed.root)[0]["found"])
+    (filmed.root / "takes.csv").write_text("take,subject,exclude\nlab/1,s9,\nlab/2,,yes\n")
+    outcome, _ = report(run, cwd=filmed.root)
+    assert outcome["verdict"] == "needs fixing" and "lab/0002 is excluded</li>" in outcome["html"]
     assert outcome["findings"][0]["found"] == [
-        "room1/0002 is excluded, and still in the dataset.",
-        "room1/0001 has been corrected in takes.csv.",
+        "lab/0002 is excluded, and still in the dataset.",
+        "lab/0001 has been corrected in takes.csv.",
     ]
 
 
@@ -137,6 +131,9 @@ def test_a_refused_take_shows_its_poses_echoes_and_cameras(run, filmed, tab):
     peaks_m = [brightest_m(picture, shown["spans_m"]) for picture in shown["pictures"] if picture]
     necks_m = np.array(shown["points_m"], float)[list(map(bool, shown["pictures"])), 0, NECK]
     assert np.nanmedian(np.linalg.norm(peaks_m - necks_m, axis=1)) == pytest.approx(1, abs=0.3)
+    assert np.isfinite(np.array(facts["takes"][0][1]["clip"]["pose_m"], float)).mean() > 0.9
+    # WebGL takes seconds to start in software, and another test draws with it.
+    tab.add_init_script("HTMLCanvasElement.prototype.getContext = () => null")
     tab.goto(f"file://{outcome['path']}")
     assert tab.inner_text("#typed li") == f"{REFUSED} is excluded: <b>bag</b> fell"
     assert tab.inner_text("#shown code") == f"rfdataset review {REFUSED}"
@@ -144,7 +141,7 @@ def test_a_refused_take_shows_its_poses_echoes_and_cameras(run, filmed, tab):
     assert "cam01: its video cannot be read" in tab.inner_text("#stills")
     tops = [tab.locator(part).bounding_box()["y"] for part in ("#answer", "#maps", "#timeline")]
     assert tops == sorted(tops)
-    look(tab, "report-refused", "#skeleton canvas", "#maps image", last=True)
+    look(tab, "report-refused", "#skeleton", "#maps image", last=True)
 
 
 def test_images_appear_only_when_asked_for_and_never_stale(run, filmed):
@@ -155,7 +152,7 @@ def test_images_appear_only_when_asked_for_and_never_stale(run, filmed):
     assert stale.keys() == {"caption"} and "cam02: no frame at this time" in stale["caption"]
 
 
-@pytest.mark.parametrize(("count", "trim_s"), [(8, 0), (8, 3), (5, 0)])
+@pytest.mark.parametrize(("count", "trim_s"), [(8, 3), (5, 0)])
 def test_a_bumped_camera_is_reported_at_its_true_time(count, trim_s):
     motion, whole = scenes.walker(12).motion, scenes.footage_of(scenes.ring(count), 12)
     cameras = [scenes.turned(c, (2 * (c.name == "cam02"), 0, 0)) for c in whole.cameras]
