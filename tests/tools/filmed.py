@@ -47,6 +47,15 @@ def label_by_truth(study, patch):
     patch.setattr(takes, "filmed_poses", labels)
 
 
+def pause(stream):
+    """Put a gap of a second behind a camera's tenth frame."""
+    frames = read_frames(stream)
+    late = np.arange(len(frames)) >= 10
+    StreamWriter(stream).set_frames(
+        frames["stamp_ns"] + late * 10**9, frames["counter"] + late * 10
+    )
+
+
 def build(folder, patch):
     def shrink(rig):
         del rig["radars"]["vertical"], rig["nodes"]["vertical"]
@@ -58,12 +67,7 @@ def build(folder, patch):
         seconds = 3.5 if seed == 3 else 2.5  # a shorter take's echoes are not checked
         script = Script(study.rig, seconds, (walker(seconds, seed),), seed=seed)
         write_take(study, "lab", script, subject, "walk")
-    stream = study.take("lab/2").path / "streams/cam02"
-    frames = read_frames(stream)
-    late = np.arange(len(frames)) >= 10
-    StreamWriter(stream).set_frames(
-        frames["stamp_ns"] + late * 10**9, frames["counter"] + late * 10
-    )
+    pause(study.take("lab/2").cameras["cam02"].folder)
     label_by_truth(study, patch)
     rules = rfdataset.SplitRules(test_subjects=["s2"])
     assert list(rfdataset.build(study, rules, workers=1, cell_m=0.1).failed) == [REFUSED]

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import rfradar
-from rfcapture import TakeRequest, create_study, protocol, record_take
+from rfcapture import create_study, protocol
 from rfcapture.coordinator import recording
 from rfcapture.coordinator.readiness import RigCheck, plan_take
 from rfcapture.coordinator.rehearsal import rehearse
@@ -28,14 +28,12 @@ from rfrig.web import pages
 from rfrig.web.live import page as live
 from rfrig.web.live.painting import LAST_TAKE, Painter
 from rfrig.web.live.server import serving
-from rfrig.wiring import replaying
 from tests.capture.rigs import thread_rig, wait_until
 from tests.dataset.studies import point_frame, point_take
 from tests.tools.browser import MARKUP, look
 from tests.tools.test_report import brightest_m, marks_of, report
 from tools.benchmarks.capture_network import TcpRelay
 from tools.benchmarks.capture_rigs import (
-    RFCAPTURE,
     Daemon,
     decoded_frames,
     edit_rig,
@@ -219,7 +217,7 @@ def test_a_refused_take_ends_on_the_reason(tmp_path, tab, record):
     look(tab, "live-refused", "#problems", "#step")
 
 
-def test_check_names_a_dead_radar_goes_on_with_its_camera_and_keeps_nothing(tmp_path, tab):
+def test_check_shows_a_radar_then_names_it_dead_goes_on_and_keeps_nothing(tmp_path, tab):
     rendering = replay_study(tmp_path, cameras=1, radars=0)[1]
     study = create_study(tmp_path / "rig", preset="single-chip", simulated=True, cameras=1)
     ((name, radar),) = study.rig.radars.items()
@@ -228,11 +226,14 @@ def test_check_names_a_dead_radar_goes_on_with_its_camera_and_keeps_nothing(tmp_
         rig["cameras"]["cam00"] |= {"node": radar.node, "width": 64, "height": 48}
 
     study, profile = edit_rig(study, share), rfradar.load_profile(radar.config, radar.board)
-    np.save(rendering / f"{name}.npy", np.ones((2, *profile.raw_shape), np.int16))
+    frames = [point_frame(profile, np.array([1, 3 + step / 1000, 0]), 500) for step in range(2)]
+    np.save(rendering / f"{name}.npy", frames)
     np.save(rendering / f"{name}.time.npy", [0, round(1e9 * profile.frame_period_s)])
     Faults(last_packet_s=0.05).save(rendering, name)
     node = Daemon(study, radar.node, rendering)
-    words = [RFCAPTURE, "check", "--live", "--seconds", "1"]
+    code = "from rfrig import cli; from rfrig.web.live import page; "
+    code += "page.NICENESS, page.PICTURE_S = 0, 0.2; cli.rfcapture()"
+    words = [sys.executable, "-c", code, "check", "--live", "--seconds", "1"]
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
     with (
         running(study, {radar.node: node}),
@@ -241,6 +242,8 @@ def test_check_names_a_dead_radar_goes_on_with_its_camera_and_keeps_nothing(tmp_
         try:
             tab.goto(command.stderr.readline().split()[-1])
             banner(tab, "good", "Ready for a take")
+            picture = tab.get_attribute(f"[data-name={name}] img[src]", "src")
+            assert np.allclose(brightest_m(picture, GRID_M), [1, 3], atol=0.25)
             Faults(unplug_s=0.2, last_packet_s=0.05).save(rendering, name)
             look(tab, "live-ready", "#title")
             banner(tab, "fix", f"Not ready: {name}")
@@ -288,29 +291,6 @@ def test_windows_is_told_that_it_needs_linux(run, tmp_path, monkeypatch, line):
 def test_a_cascade_is_not_run_to_be_looked_at(tmp_path):
     plan = plan_take(create_study(tmp_path, simulated=True, cameras=0))
     assert not rehearse(None, plan, RigCheck(1, [], devices=plan.node_of), None)
-
-
-@pytest.mark.usefixtures("usual_priority")
-def test_a_dca1000_shows_a_moving_point_where_it_is(tmp_path):
-    study = create_study(tmp_path / "study", preset="single-chip", simulated=True, cameras=0)
-    name, radar = next(iter(study.rig.radars.items()))
-    profile, rendering = rfradar.load_profile(radar.config, radar.board), tmp_path / "rendering"
-    rendering.mkdir()
-    for each in study.rig.radars:
-        frames = [point_frame(profile, np.array([1, 3 + step / 1000, 0]), 500) for step in range(2)]
-        np.save(rendering / f"{each}.npy", frames)
-        np.save(rendering / f"{each}.time.npy", [0, round(1e9 * profile.frame_period_s)])
-    with live.open_page(study, board=False) as page:
-
-        @contextmanager
-        def operator(running):
-            with page.operate(running):
-                wait_until(lambda: "picture" in tiles(page.url)[name])
-                running.stop()
-                yield
-
-        record_take(study, TakeRequest("lab"), operator, replaying(rendering))
-        assert np.allclose(brightest_m(tiles(page.url)[name]["picture"], GRID_M), [1, 3], atol=0.25)
 
 
 def test_a_cascade_shows_its_last_take(tmp_path):

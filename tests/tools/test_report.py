@@ -15,6 +15,7 @@ import rfcapture
 import rfdataset
 from rfcalib.poses.data.detections import Detections
 from rfcalib.poses.reconstruct.reconstruction import reconstruct
+from rfcapture.streamfiles import CLOCK_FILE, StreamWriter
 from rfcore.skeleton import NECK
 from rfdataset.storage.records import StoredTake
 from rfrig.report import findings, scrubber
@@ -22,8 +23,8 @@ from rfrig.web import pages, pictures
 from tests.calibration.poses import scenes
 from tests.dataset.studies import RADARS, SMALL, array_take, contents
 from tests.tools.browser import MARKUP, look
-from tests.tools.filmed import REFUSED
-from tools.benchmarks.bench_pages import DRIFT, logged_take
+from tests.tools.filmed import REFUSED, pause
+from tools.benchmarks.bench_pages import DRIFT, drifting_clock, logged_take
 
 BROKEN_WORDS = """() => [...document.querySelectorAll("td, th")].filter((cell) => {
   const range = document.createRange();
@@ -91,7 +92,7 @@ def test_a_dataset_that_lags_behind_its_study_says_so(run, filmed):
     ]
 
 
-def test_a_failed_take_gets_its_answer_first_and_its_clock_fits_last(run, tmp_path, tab):
+def test_a_failed_take_gets_its_gaps_clock_fits_and_steps(run, tmp_path):
     study = rfcapture.create_study(tmp_path, simulated=True, cameras=2)
     logged_take(study, 20, {"cam01": range(50, 80)}, subject="s 7")
     outcome, facts = report(run, "lab/1", cwd=tmp_path)
@@ -104,14 +105,9 @@ def test_a_failed_take_gets_its_answer_first_and_its_clock_fits_last(run, tmp_pa
     stream = facts["takes"][0][1]["streams"][-1]
     assert np.allclose(stream["gaps_s"], [[4.9, 8.0]], atol=0.002)
     assert stream["drift_ms"][-1] == pytest.approx(1e3 * DRIFT * 19.9, abs=0.02)
-    tab.goto(f"file://{outcome['path']}")
-    assert tab.inner_text("h2") == "Record this again? Yes."
-    assert tab.inner_text("#verdict") == "Needs fixing"
-    assert tab.text_content("#timeline .textpoint") == "4.9 s"
-    assert tab.locator("#drift .scatterlayer .trace").count() == 4
-    assert tab.locator(".js-plotly-plot").last.get_attribute("id") == "time-error"
-    assert tab.locator("#scrubber").is_hidden()
-    look(tab, "report-damaged", "#answer", "#timeline", last=True)
+    assert outcome["record_again"] == "Yes" and marks_of(facts) == pytest.approx(
+        {"cam01": 4.9}, abs=0.01
+    )
     for row in ("9,", ",4.9"):
         (tmp_path / "takes.csv").write_text(f"take,start_s,end_s\nlab/1,{row}\n")
         outcome = report(run, "lab/1", cwd=tmp_path)[0]
@@ -119,10 +115,15 @@ def test_a_failed_take_gets_its_answer_first_and_its_clock_fits_last(run, tmp_pa
         assert outcome["record_again"].startswith("Not yet")
 
 
-def test_a_refused_take_shows_its_poses_echoes_and_cameras(run, filmed, tab):
+def test_a_refused_take_has_its_answer_then_its_poses_and_last_its_clocks(run, filmed, tab):
     assert "repeat" not in run("rfcapture list", REFUSED, cwd=filmed.root).output
-    (filmed.take(REFUSED).path / "streams/cam01/video.mkv").unlink()
-    (filmed.take(REFUSED).path / "streams/cam01/video.mkv").write_bytes(b"torn")
+    clocked, torn, paused = filmed.take(REFUSED).cameras.values()
+    torn.video_path.write_bytes(b"torn")
+    pause(paused.folder)
+    (clocked.folder / CLOCK_FILE).write_bytes(drifting_clock(4, int(clocked.time_ns[0])))
+    writer = StreamWriter(clocked.folder)
+    writer.set_frames(clocked.time_ns - clocked.time_ns[0], clocked.frame_number)
+    writer.describe(clock="node")
     (filmed.root / "takes.csv").write_text(f"take,notes,exclude\n{REFUSED},<b>bag</b> fell,yes\n")
     outcome, facts = report(run, REFUSED, "--images", cwd=filmed.root)
     assert "cannot be put on its echoes" in outcome["found"][0]
@@ -137,9 +138,14 @@ def test_a_refused_take_shows_its_poses_echoes_and_cameras(run, filmed, tab):
     tab.goto(f"file://{outcome['path']}")
     assert tab.inner_text("#typed li") == f"{REFUSED} is excluded: <b>bag</b> fell"
     assert tab.inner_text("#shown code") == f"rfdataset review {REFUSED}"
+    assert tab.inner_text("h2") == "Record this again? Yes."
+    assert tab.text_content("#timeline .textpoint") == f"{marks_of(facts)['cam02']:.1f} s"
     assert tab.locator("#stills img").count() == 2
     assert "cam01: its video cannot be read" in tab.inner_text("#stills")
-    tops = [tab.locator(part).bounding_box()["y"] for part in ("#answer", "#maps", "#timeline")]
+    tops = [
+        tab.locator(part).bounding_box()["y"]
+        for part in ("#answer", "#maps", "#timeline", "#drift")
+    ]
     assert tops == sorted(tops)
     look(tab, "report-refused", "#skeleton", "#maps image", last=True)
 

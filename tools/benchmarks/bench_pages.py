@@ -16,6 +16,17 @@ from tools.benchmarks.harness import Figure, benchmark, run_command
 DRIFT = 50e-6
 
 
+def drifting_clock(seconds: float, origin_ns: int) -> bytes:
+    """The clock log of a node that shows 0 at `origin_ns`, and gains `DRIFT`."""
+    import numpy as np
+
+    asked_ns = np.arange(-(10**9), int((seconds + 1) * 1e9), 10**8)
+    sent_ns, answered_ns = np.rint(asked_ns * (1 + DRIFT)), origin_ns + asked_ns + 50_000
+    exchanges = np.stack([sent_ns.astype(int), answered_ns, answered_ns, sent_ns.astype(int)], 1)
+    exchanges[:, 3] += 100_000
+    return exchanges.astype("<i8").tobytes()
+
+
 def logged_take(
     study: Any,
     seconds: float,
@@ -29,10 +40,6 @@ def logged_take(
     import rfcapture
     from rfcapture.streamfiles import CLOCK_FILE
 
-    asked_ns = np.arange(-(10**9), int((seconds + 1) * 1e9), 10**8)
-    sent_ns, answered_ns = np.rint(asked_ns * (1 + DRIFT)), origin_ns + asked_ns + 50_000
-    exchanges = np.stack([sent_ns.astype(int), answered_ns, answered_ns, sent_ns.astype(int)], 1)
-    exchanges[:, 3] += 100_000
     with rfcapture.new_take(study, "lab", **about) as draft:
         for name in study.rig.devices:
             kind, period_ns = (
@@ -41,7 +48,7 @@ def logged_take(
             stream = draft.stream(name, kind, period_ns=period_ns, clock="node")
             numbers = np.setdiff1d(np.arange(round(seconds * 1e9 / period_ns)), lost.get(name, []))
             stream.set_frames(np.rint(numbers * period_ns * (1 + DRIFT)), numbers)
-            (stream.folder / CLOCK_FILE).write_bytes(exchanges.astype("<i8").tobytes())
+            (stream.folder / CLOCK_FILE).write_bytes(drifting_clock(seconds, origin_ns))
             stream.mark_stopped()
     return draft.take
 
