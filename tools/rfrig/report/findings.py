@@ -114,6 +114,8 @@ def of_refusal(take: Take, message: str) -> Iterator[Finding]:
     causes = [line.removeprefix("  - ") for line in lines if line.startswith("  - radar ")]
     for cause in causes:
         at_s, found = _time_in(cause), f"{heading} {cause}"
+        if when := _WHEN.search(found):  # the other mountings that were tried add nothing
+            found = f"{found[: when.end()]}."
         advice = f"With the radars as they stand now, run `{_walk_command(take.scene)}`."
         if at_s is not None:
             advice = f"To keep the part before, set end_s of {take.id} to {at_s:.1f} in takes.csv."

@@ -31,7 +31,7 @@ class Span:
 
 
 def jumps_m(pose_m: Floats) -> Floats:
-    """How far keypoints lie from midway between their neighbours: [sample - 2, person, keypoint]."""
+    """Distances from midway between the neighbours in time: [sample - 2, person, keypoint]."""
     squares = np.square((pose_m[:-2] + pose_m[2:]) / 2 - pose_m[1:-1])
     return np.sqrt(squares[..., 0] + squares[..., 1] + squares[..., 2])
 

@@ -88,7 +88,8 @@ class StreamStates:
 
     def _rate(self, name: str, heard: float, frames: int) -> str:
         counts = self._counts[name]
-        if frames and (not counts or counts[-1][0] != heard):
+        stopped = self._running.over.is_set()  # the last count comes late
+        if frames and not stopped and (not counts or counts[-1][0] != heard):
             counts.append((heard, frames))
         if len(counts) < 2:
             return ""
