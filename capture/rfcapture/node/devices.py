@@ -1,6 +1,8 @@
 """A node's drivers, which stay configured from one take to the next."""
 
+import errno
 import logging
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -22,8 +24,10 @@ log = logging.getLogger(__name__)
 
 def explained(error: BaseException) -> str:
     """The text to send to the coordinator. Anything unexpected also leaves its trace here."""
+    if isinstance(error, OSError) and error.errno == errno.ENODEV:
+        return "unplugged: check its cable"
     if isinstance(error, RigError | OSError):
-        return without_password(str(error))
+        return without_password(re.sub(r"\[Errno \d+\] ", "", str(error)))
     log.error("unexpected failure", exc_info=error)
     return without_password(f"{type(error).__name__}: {error}")
 
