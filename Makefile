@@ -3,7 +3,7 @@ BIN := .venv/bin
 PEERS := .venv-peers/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint test-peers bench bench-long
+.PHONY: demo test lint docs test-peers bench bench-long
 
 demo: .venv/installed
 	$(BIN)/rfrig demo
@@ -16,6 +16,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+docs: .venv/installed
+	$(BIN)/mkdocs build
 
 test-peers: .venv-peers/installed
 	$(PEERS)/pytest -m peers

@@ -132,11 +132,10 @@ def own_files(demo, data, tmp_path_factory):
     shutil.rmtree(folder)
 
 
-@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(manual.has_examples, manual.PAGES)), ids=manual.name)
 def test_the_manual_works_as_printed(page, copy, own_files, run):
     shutil.copytree(own_files, copy, copy_function=os.link, dirs_exist_ok=True)
-    ran = manual.follow(page, copy, run)
-    assert ran or page.stem in ("benchmarks", "frames-and-clocks")
+    assert manual.follow(page, copy, run) or page.stem == "benchmarks"
 
 
 def test_a_folder_with_files_in_it_is_left_alone(run, tmp_path):
