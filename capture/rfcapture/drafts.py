@@ -58,7 +58,27 @@ def new_take(
     recorded_ns: int | None = None,
     rig: Rig | None = None,
 ) -> Iterator[Draft]:
-    """Write the scene's next take. It comes last in the study unless `recorded_ns` is given."""
+    """Write the scene's next take. It comes last in the study unless `recorded_ns` is given.
+
+    Args:
+        study: The study.
+        scene: The scene's name.
+        board: Whether it is a board take.
+        subject: Who is in the take; `s07+s08` for two.
+        activity: What they do, for the whole take.
+        marks: Activities with their spans of time.
+        tags: Words such as `occluded`, which can choose an extra test set.
+        simulated: Whether to mark it as simulated; by default as the rig is.
+        recorded_ns: When it was recorded, in Unix time.
+        rig: The rig to keep with it; by default the study's.
+
+    Yields:
+        A draft to add the streams to. It becomes a take when the `with` block ends.
+
+    Examples:
+        >>> with rfcapture.new_take(study, "lab1", subject="s07") as draft:
+        ...     add_my_streams(draft)
+    """
     check_scene(scene)
     rig = rig or study.rig
     with _hidden_folder(study.recordings_dir) as folder:
@@ -80,6 +100,16 @@ def extend_take(take: Take) -> Iterator[Draft]:
     """Add streams recorded elsewhere to a take, changing no file in it.
 
     An empty stream, which a failed driver leaves, is set aside for one of the same name.
+
+    Args:
+        take: The take.
+
+    Yields:
+        A draft to add the streams to. They join the take when the `with` block ends.
+
+    Examples:
+        >>> with rfcapture.extend_take(take) as draft:
+        ...     add_my_streams(draft)
     """
     with _hidden_folder(take.path) as folder:
         yield (draft := Draft(folder, take.stream_names))

@@ -64,7 +64,17 @@ class TakeHealth:
 
 
 def take_health(take: Take) -> TakeHealth:
-    """Read from the logs alone; no video or radar frame is opened."""
+    """Read from the logs alone; no video or radar frame is opened.
+
+    Args:
+        take: The take.
+
+    Returns:
+        The streams' gaps and faults, and the `verdict`.
+
+    Examples:
+        >>> rfcapture.take_health(take).verdict
+    """
     manifest = take.manifest
     health = TakeHealth(take.id, manifest.state)
     try:

@@ -79,6 +79,20 @@ def create_study(
     """Make `folder` a study. A simulated cascade gets the light profile, a real one the full.
 
     `board` is that of the presets with one chip, by default iwr6843isk.
+
+    Args:
+        folder: Where to write rig.toml, takes.csv and the key.
+        preset: `cascade`, `two-chips`, `single-chip` or `point-cloud`.
+        simulated: Whether its devices are simulated.
+        cameras: Another number of cameras than the preset's.
+        profile: A cascade's chirps: `full`, `light`, `one-loop` or `activity`.
+        board: The radar board.
+
+    Returns:
+        The new study.
+
+    Examples:
+        >>> rfcapture.create_study("my-study", "single-chip", simulated=True)
     """
     folder = Path(folder).resolve()
     if preset not in CAMERAS:

@@ -85,7 +85,17 @@ class Rig(Section):
 
 
 def load_rig(path: Path | str) -> Rig:
-    """Read rig.toml, reporting all its problems at once. Radar files get absolute paths."""
+    """Read rig.toml, reporting all its problems at once. Radar files get absolute paths.
+
+    Args:
+        path: The file.
+
+    Returns:
+        The rig.
+
+    Examples:
+        >>> rfcapture.load_rig("rig.toml").radars
+    """
     path = Path(path)
     rig = validated(Rig, read_toml(path), path)
     raise_problems(f"{path} cannot be used:", _conflicts(rig))

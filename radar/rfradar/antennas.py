@@ -74,7 +74,17 @@ BOARDS = {
 
 
 def board_name(spelling: str) -> str:
-    """The key of `BOARDS` for a name as TI prints it, such as IWR6843ISK-ODS or AWR1843BOOST."""
+    """The key of `BOARDS` for a name as TI prints it, such as IWR6843ISK-ODS or AWR1843BOOST.
+
+    Args:
+        spelling: The board's name.
+
+    Returns:
+        The key.
+
+    Examples:
+        >>> rfradar.board_name("IWR6843ISK-ODS")
+    """
     key = name_key(spelling).replace("iskods", "ods").removesuffix("evm")
     if key in (UNKNOWN_BOARD, CASCADE):
         return key

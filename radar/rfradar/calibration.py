@@ -186,6 +186,18 @@ def measure_calibration(profile: Profile, frame: Complexes, range_m: float) -> C
     """Calibrate on an uncalibrated frame [loop, chirp, rx, sample] of a reflector on boresight.
 
     The reflector is the strongest echo within 2 m of `range_m`.
+
+    Args:
+        profile: The chirp profile.
+        frame: The frame.
+        range_m: The reflector's measured distance.
+
+    Returns:
+        The calibration, for `open_capture`.
+
+    Examples:
+        >>> reflector = rfradar.open_capture("reflector")
+        >>> rfradar.measure_calibration(reflector.profile, reflector[0], 5.0)
     """
     if sorted(profile.transmitters) != list(range(profile.chirps)):
         raise InputError("A calibration needs a profile that fires each transmitter once a loop.")
@@ -208,7 +220,18 @@ def measure_calibration(profile: Profile, frame: Complexes, range_m: float) -> C
 
 
 def load_calibration(path: Path, samples: int) -> ChannelCalibration:
-    """Read a MAT v5 or v7.3 file. `samples` stands in where the file holds no spectrum."""
+    """Read a MAT v5 or v7.3 file. `samples` stands in where the file holds no spectrum.
+
+    Args:
+        path: TI's `calibrateResults*.mat`.
+        samples: The samples in a chirp.
+
+    Returns:
+        The calibration, for `open_capture`.
+
+    Examples:
+        >>> rfradar.load_calibration(Path("board.mat"), 256)
+    """
     try:
         return _from_fields(read_fields(path, (*_REQUIRED, _SPECTRUM)), samples).repaired()
     except InputError as error:

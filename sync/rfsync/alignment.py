@@ -14,7 +14,19 @@ GAP_PERIODS = 1.5
 
 
 def time_grid(start_ns: int, end_ns: int, period_ns: int = SAMPLE_PERIOD_NS) -> Ints:
-    """The multiples of `period_ns` from `start_ns` to `end_ns`, both included."""
+    """The multiples of `period_ns` from `start_ns` to `end_ns`, both included.
+
+    Args:
+        start_ns: The earliest time.
+        end_ns: The latest time.
+        period_ns: The step; 100 ms by default.
+
+    Returns:
+        The times, in int64 nanoseconds.
+
+    Examples:
+        >>> rfsync.time_grid(take.start_ns, take.end_ns)
+    """
     if (seconds := (int(end_ns) - int(start_ns)) / 1e9) > 1.1 * MAX_TAKE_S:
         raise InputError(
             f"it lasts {seconds:,.0f} s, and a take may last {MAX_TAKE_S:,}. Its timestamps "
@@ -25,20 +37,53 @@ def time_grid(start_ns: int, end_ns: int, period_ns: int = SAMPLE_PERIOD_NS) -> 
 
 
 def median_period_ns(time_ns: Ints) -> int:
-    """The usual step between frames; 0 for fewer than two. Of two middle steps, the shorter."""
+    """The usual step between frames; 0 for fewer than two. Of two middle steps, the shorter.
+
+    Args:
+        time_ns: The frames' times [frame], rising.
+
+    Returns:
+        The step, in nanoseconds.
+
+    Examples:
+        >>> rfsync.median_period_ns(time_ns)
+    """
     steps = np.sort(np.diff(time_ns))
     return int(steps[(len(steps) - 1) // 2]) if len(steps) else 0
 
 
 def gap_after(time_ns: Ints, max_step_ns: int | None = None) -> Bools:
-    """[frame - 1]: whether frames are missing between a frame and the next."""
+    """[frame - 1]: whether frames are missing between a frame and the next.
+
+    Args:
+        time_ns: The frames' times [frame], rising.
+        max_step_ns: A longer step is a gap; by default 1.5 usual periods.
+
+    Returns:
+        True where a gap follows.
+
+    Examples:
+        >>> rfsync.gap_after(time_ns).sum()
+    """
     if max_step_ns is None:
         max_step_ns = int(GAP_PERIODS * median_period_ns(time_ns))
     return np.diff(time_ns) > max_step_ns
 
 
 def nearest(time_ns: Ints, wanted_ns: Ints, tolerance_ns: int) -> Ints:
-    """For each wanted time the index of the nearest frame, or -1 if none is within tolerance."""
+    """For each wanted time the index of the nearest frame, or -1 if none is within tolerance.
+
+    Args:
+        time_ns: The frames' times [frame], rising.
+        wanted_ns: The wanted times [wanted].
+        tolerance_ns: The largest distance in time that counts.
+
+    Returns:
+        The indices [wanted].
+
+    Examples:
+        >>> rfsync.nearest(time_ns, poses.time_ns, 50_000_000)
+    """
     if not len(time_ns):
         return np.full(np.shape(wanted_ns), -1)
     after = np.searchsorted(time_ns, wanted_ns).clip(max=len(time_ns) - 1)
@@ -54,6 +99,17 @@ def bracket(
 
     The weight is NaN outside the stream and inside a gap. A time that hits a frame gets that
     frame twice.
+
+    Args:
+        time_ns: The frames' times [frame], rising.
+        wanted_ns: The wanted times [wanted].
+        max_step_ns: A longer step is a gap; by default 1.5 usual periods.
+
+    Returns:
+        The index before, the index after and the weight, each [wanted].
+
+    Examples:
+        >>> before, after, weight = rfsync.bracket(time_ns, poses.time_ns)
     """
     if not len(time_ns):
         nowhere = np.zeros(np.shape(wanted_ns), np.int64)
@@ -72,6 +128,18 @@ def interpolate(
     """A track [frame, ...] at other times [wanted, ...], linearly.
 
     The result is NaN outside the track, inside a gap and next to a NaN.
+
+    Args:
+        time_ns: The frames' times [frame], rising.
+        values: The track.
+        wanted_ns: The wanted times [wanted].
+        max_step_ns: A longer step is a gap; by default 1.5 usual periods.
+
+    Returns:
+        Its values at the wanted times.
+
+    Examples:
+        >>> rfsync.interpolate(poses.time_ns, poses.position_m, time_ns)
     """
     if not len(time_ns):
         return np.full((len(wanted_ns), *values.shape[1:]), np.nan)

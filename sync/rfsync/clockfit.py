@@ -50,7 +50,19 @@ class ClockFit:
 
 
 def fit_clock(exchanges: Ints) -> ClockFit:
-    """Fit exchanges [exchange, 4]. Reference time goes on evenly across a step of the server."""
+    """Fit exchanges [exchange, 4]. Reference time goes on evenly across a step of the server.
+
+    Args:
+        exchanges: In ns: request sent (node), received (server), reply sent (server) and received
+            (node), as in a stream's clock.bin.
+
+    Returns:
+        The fit, which maps the node's clock to reference time.
+
+    Examples:
+        >>> log = np.fromfile(take.path / "streams/cam00/clock.bin", "<i8")
+        >>> rfsync.fit_clock(log.reshape(-1, 4))
+    """
     exchanges = exchanges[np.unique(exchanges[:, 0], return_index=True)[1]]
     sent, arrived, answered, received = exchanges.T
     exchanges = exchanges[(received - sent >= answered - arrived) & (answered >= arrived)]

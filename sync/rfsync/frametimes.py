@@ -28,7 +28,18 @@ class FrameTimes:
 
 
 def number_frames(stamp_ns: Ints, period_ns: float) -> Ints:
-    """Each stamp's place [frame] on the device's beat, from 0. `period_ns` is nominal."""
+    """Each stamp's place [frame] on the device's beat, from 0. `period_ns` is nominal.
+
+    Args:
+        stamp_ns: The raw stamps [frame].
+        period_ns: The nominal time between frames.
+
+    Returns:
+        The frame numbers, in which a dropped frame is a hole.
+
+    Examples:
+        >>> rfsync.number_frames(time_ns, 100e6)
+    """
     usual_ns = median_period_ns(stamp_ns)
     if usual_ns <= 0:
         return np.arange(len(stamp_ns))
@@ -52,6 +63,18 @@ def fit_frame_times(
     Without the device's `counter`, frames are numbered from the stamps. Where a stream keeps no
     beat, as a phone's or a webcam's in the dark, it keeps its stamps. A radar is `steady`, however
     its stamps scatter.
+
+    Args:
+        stamp_ns: The raw stamps [frame].
+        period_ns: The nominal time between frames.
+        counter: The device's number of each frame.
+        steady: Whether the device is known to keep its beat.
+
+    Returns:
+        The fitted times.
+
+    Examples:
+        >>> rfsync.fit_frame_times(time_ns, 100e6)
     """
     if counter is None or np.any(np.diff(counter) <= 0):
         counter = number_frames(stamp_ns, period_ns)

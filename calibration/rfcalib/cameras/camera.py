@@ -160,7 +160,18 @@ class Camera:
 
 
 def match_cameras(cameras: Sequence[Camera], names: Iterable[str]) -> tuple[Camera, ...]:
-    """The camera of each name, renamed to it. Case, separators and a `_json` suffix are ignored."""
+    """The camera of each name, renamed to it. Case, separators and a `_json` suffix are ignored.
+
+    Args:
+        cameras: The calibrated cameras.
+        names: The names to find, such as those of the videos.
+
+    Returns:
+        One camera for each name, in their order.
+
+    Examples:
+        >>> rfcalib.match_cameras(cameras, ["CAM_00", "cam01"])
+    """
     found = {name: [c for c in cameras if camera_key(c.name) == camera_key(name)] for name in names}
     raise_problems(
         f"The calibration holds {', '.join(camera.name for camera in cameras)}. Cameras are "

@@ -30,7 +30,16 @@ Table = Mapping[str, Any]
 def save_cameras(
     path: Path | str, cameras: Sequence[Camera], metadata: Table | None = None
 ) -> None:
-    """Write anipose's layout in metres. Tables are zero-padded: aniposelib sorts them as text."""
+    """Write anipose's layout in metres. Tables are zero-padded: aniposelib sorts them as text.
+
+    Args:
+        path: The TOML file to write.
+        cameras: The calibrated cameras.
+        metadata: Further keys for its `[metadata]` table.
+
+    Examples:
+        >>> rfcalib.save_cameras("three.toml", cameras[:3])
+    """
     digits = max(2, len(str(len(cameras) - 1)))
     tables: dict[str, Any] = {
         f"cam_{index:0{digits}}": {
@@ -53,6 +62,16 @@ def load_cameras(path: Path | str, *, lenses_only: bool = False) -> tuple[Camera
     """Read rfrig's calibration or another tool's, in name order.
 
     With `lenses_only`, the file need not say where the cameras stand.
+
+    Args:
+        path: The calibration's file.
+        lenses_only: Accept a file without positions.
+
+    Returns:
+        The cameras, in metres.
+
+    Examples:
+        >>> rfcalib.load_cameras("calibration/cameras.toml")
     """
     path = Path(path)
     metadata: Table = {}

@@ -29,6 +29,21 @@ def calibrate_folder(
 
     `lenses` are calibrations whose lenses are reused. With a `previous` calibration, only the
     cameras that moved are placed again.
+
+    Args:
+        folder: One video, or one folder of images, for each camera.
+        board: The board that they show.
+        lenses: Files of calibrations.
+        previous: The file of an earlier calibration of these cameras.
+        lenses_only: Calibrate each lens, and no position.
+        fisheye: Force the lens model; by default it is chosen by the fit.
+
+    Returns:
+        The cameras and their report. Its `save` writes them.
+
+    Examples:
+        >>> board = rfcalib.Board("charuco", 6, 4, square_m=0.2)
+        >>> rfcalib.calibrate_folder("board-videos", board).save("cameras.toml")
     """
     folder = Path(folder)
     if board is None and not (folder / "charuco.toml").is_file():

@@ -88,6 +88,18 @@ def relocate_camera(camera: Camera, points_m: Floats, pixels: Floats) -> Relocat
 
     The points, in time order, are usually keypoints that the other cameras triangulated. NaN and
     outliers, such as swapped sides, do no harm. The lens is taken to be unchanged.
+
+    Args:
+        camera: The camera as it was calibrated.
+        points_m: The points, in the world frame.
+        pixels: Where the moved camera saw them.
+
+    Returns:
+        The result, whose `camera` stands in the new place.
+
+    Examples:
+        >>> points_m = poses.position_m[:, 0]
+        >>> rfcalib.relocate_camera(cameras[0], points_m, cameras[0].project(points_m)).camera
     """
     points_m, rays = points_m.reshape(-1, 3).astype(float), camera.normalize(pixels).reshape(-1, 2)
     known = np.isfinite(points_m).all(axis=1) & np.isfinite(rays).all(axis=1)

@@ -29,7 +29,18 @@ LATEST_FILE = "cameras.toml"
 
 
 def ensure_cameras(study: Study, take: Take) -> CameraCalibration:
-    """The calibration that held when `take` was recorded; computed first if missing or stale."""
+    """The calibration that held when `take` was recorded; computed first if missing or stale.
+
+    Args:
+        study: The study.
+        take: One of its takes.
+
+    Returns:
+        The calibration, with its `cameras`.
+
+    Examples:
+        >>> rfcalib.ensure_cameras(study, take).cameras
+    """
     step = history.step_for(study, take)
     calibration = _ensure(study, step)
     if step.fingerprint == history.steps(study)[-1].fingerprint:
@@ -42,12 +53,33 @@ def ensure_cameras(study: Study, take: Take) -> CameraCalibration:
 
 
 def cameras_fingerprint(study: Study, take: Take) -> str:
-    """The fingerprint that `ensure_cameras` gives, without calibrating."""
+    """The fingerprint that `ensure_cameras` gives, without calibrating.
+
+    Args:
+        study: The study.
+        take: One of its takes.
+
+    Returns:
+        A digest of the calibration's inputs.
+
+    Examples:
+        >>> rfcalib.cameras_fingerprint(study, take)
+    """
     return history.step_for(study, take).fingerprint
 
 
 def calibrate_study(study: Study) -> CameraCalibration:
-    """Bring every board take's calibration up to date, and return the latest."""
+    """Bring every board take's calibration up to date, and return the latest.
+
+    Args:
+        study: The study.
+
+    Returns:
+        The latest calibration.
+
+    Examples:
+        >>> rfcalib.calibrate_study(study).cameras
+    """
     *earlier, latest = history.steps(study)
     calibration, notes = _ensure(study, latest), []
     for step in earlier:
@@ -60,7 +92,19 @@ def calibrate_study(study: Study) -> CameraCalibration:
 
 
 def relocate_in_study(study: Study, take: Take, names: Sequence[str]) -> CameraCalibration:
-    """Place moved cameras from the person in an ordinary take. It holds from that take on."""
+    """Place moved cameras from the person in an ordinary take. It holds from that take on.
+
+    Args:
+        study: The study.
+        take: A take of one person walking, whom three other cameras see.
+        names: The cameras that moved.
+
+    Returns:
+        The new calibration.
+
+    Examples:
+        >>> rfcalib.relocate_in_study(study, take, ["cam12"])
+    """
     earlier = [step for step in history.steps(study) if step.take.recorded_ns < take.recorded_ns]
     if take.is_board or take.correction.exclude or not earlier:
         raise InputError(

@@ -80,7 +80,17 @@ class Source:
 
 
 def take_sources(take: Take) -> tuple[Source, ...]:
-    """The cameras of a take that delivered frames, on the reference time line."""
+    """The cameras of a take that delivered frames, on the reference time line.
+
+    Args:
+        take: The take.
+
+    Returns:
+        One source of pictures for each of them.
+
+    Examples:
+        >>> rfcalib.take_sources(take)
+    """
     return tuple(stream_source(stream) for stream in take.cameras.values())
 
 
@@ -96,7 +106,17 @@ def stream_source(stream: CameraStream) -> Source:
 
 
 def folder_sources(folder: Path | str) -> tuple[Source, ...]:
-    """One source of pictures per camera, in name order."""
+    """One source of pictures per camera, in name order.
+
+    Args:
+        folder: One video, or one folder of images, for each camera.
+
+    Returns:
+        The sources.
+
+    Examples:
+        >>> rfcalib.folder_sources("videos")
+    """
     folder = Path(folder)
     sources = [_video_source(name, path) for name, path in folders.videos_in(folder)]
     filmed = {source.paths[0].parent for source in sources}

@@ -31,7 +31,23 @@ def poses_from_folder(
     models: Path | None = None,
     cache: Path | None = None,
 ) -> Poses:
-    """One pose per frame and subject. `fps` is the rate of files that have only a number."""
+    """One pose per frame and subject. `fps` is the rate of files that have only a number.
+
+    Args:
+        folder: A video, images or a detector's files for each camera.
+        cameras: The calibrated cameras, which are matched to the files by name.
+        settings: How to label.
+        layout: The order of a detector's keypoints, such as `coco17`; by default recognised.
+        fps: Frames a second; 30 by default.
+        models: The folder of the networks' files, in place of the download.
+        cache: A file in which to keep the 2D detections.
+
+    Returns:
+        The poses, in the calibration's world frame.
+
+    Examples:
+        >>> rfcalib.poses_from_folder("videos", cameras).position_m
+    """
     settings, (footage, given) = (
         settings or PoseSettings(),
         read_folder(folder, cameras, fps, layout),
@@ -62,7 +78,22 @@ def poses_from_folder(
 def convert_folder(
     folder: Path, cameras: Sequence[Camera], output: Path, settings: PoseSettings, **options: Any
 ) -> tuple[Poses, list[Path]]:
-    """Write `poses_from_folder` to a file, with the 2D detections cached beside it."""
+    """Write `poses_from_folder` to a file, with the 2D detections cached beside it.
+
+    Args:
+        folder: A video, images or a detector's files for each camera.
+        cameras: The calibrated cameras.
+        output: An .npz, .trc, .c3d or .mp4 file.
+        settings: How to label.
+        **options: Passed to `poses_from_folder`.
+
+    Returns:
+        The poses, and the files that were written.
+
+    Examples:
+        >>> settings = rfcalib.PoseSettings(people=1)
+        >>> rfcalib.convert_folder(Path("videos"), cameras, Path("poses.trc"), settings)
+    """
 
     def filmed() -> Filmed:
         footage, given = read_folder(folder, cameras, options.get("fps"), options.get("layout"))

@@ -104,7 +104,20 @@ def camera_delays_s(details: Mapping[str, Any]) -> dict[str, float]:
 def write_overlay(
     poses: Poses, cameras: Sequence[Camera], sources: Sequence[Source], path: Path
 ) -> list[Path]:
-    """An .mp4 with one frame for each of the poses'. `cameras` holds one for each source."""
+    """An .mp4 with one frame for each of the poses'. `cameras` holds one for each source.
+
+    Args:
+        poses: The poses.
+        cameras: The calibrated cameras.
+        sources: The pictures to draw on.
+        path: The video to write.
+
+    Returns:
+        The files that were written.
+
+    Examples:
+        >>> rfcalib.write_overlay(poses, cameras, rfcalib.take_sources(take), Path("poses.mp4"))
+    """
     delays_s = camera_delays_s(poses.details)
     playbacks = [
         Playback(source.name, source, camera, delays_s.get(camera.name, 0.0))

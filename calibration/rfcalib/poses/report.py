@@ -24,6 +24,19 @@ if TYPE_CHECKING:
 
 
 def summarize_poses(poses: Poses) -> dict[str, Any]:
+    """The figures that `rfcalib poses` prints.
+
+    Args:
+        poses: The poses.
+
+    Returns:
+        A dict with `source`, `frames`, `people`, `keypoints_known` (a share), `median_error_m`,
+        `median_views`, `frames_with_bystanders`, `notes`, and the keys of `poses.details`. The
+        medians are None if no keypoint is known.
+
+    Examples:
+        >>> rfcalib.summarize_poses(poses)["median_error_m"]
+    """
     known = np.isfinite(poses.position_m[..., 0])
     error_m = poses.error_m[known & np.isfinite(poses.error_m)]
     return {
@@ -46,7 +59,21 @@ def convert_take(
     changes: Mapping[str, Any] | None = None,
     models: Path | None = None,
 ) -> tuple[Poses, list[Path]]:
-    """Bring one take's labels up to date, and write them to a file of the user's."""
+    """Bring one take's labels up to date, and write them to a file of the user's.
+
+    Args:
+        study: The study.
+        take_id: Such as `lab1/0002`.
+        output: An .npz, .trc, .c3d or .mp4 file.
+        changes: Fields of `PoseSettings` to change.
+        models: The folder of the networks' files, in place of the download.
+
+    Returns:
+        The poses, and the files that were written.
+
+    Examples:
+        >>> rfcalib.convert_take(study, "lab1/0002", Path("poses.trc"))
+    """
     take = study.take(take_id)
     if output.resolve().is_relative_to(study.recordings_dir.resolve()):
         raise InputError(
@@ -66,10 +93,19 @@ def label_study(
     take_ids: Sequence[str] = (),
     models: Path | None = None,
 ) -> dict[str, Any]:
-    """Bring the takes' labels up to date, with `changes` to their `PoseSettings`.
+    """Bring the takes' labels up to date. A take that is refused does not stop the others.
 
-    A take that is refused does not stop the others. Returns `takes` (a summary by id), `refused`
-    (a reason by id) and `notes`.
+    Args:
+        study: The study.
+        changes: Fields of `PoseSettings` to change.
+        take_ids: Only these takes; by default all.
+        models: The folder of the networks' files, in place of the download.
+
+    Returns:
+        A dict with `takes` (`summarize_poses` by id), `refused` (a reason by id) and `notes`.
+
+    Examples:
+        >>> rfcalib.label_study(study)["refused"]
     """
     catalog = study.catalog()
     takes = [study.take(name) for name in take_ids] or [

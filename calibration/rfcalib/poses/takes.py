@@ -35,15 +35,50 @@ _FIRST_SOURCES = ("blazepose-full", "mediapipe-full")  # of rfrig 0.1.0, which s
 
 
 def poses_path(study: Study, take: Take) -> Path:
+    """Where the study keeps a take's labels.
+
+    Args:
+        study: The study.
+        take: One of its takes.
+
+    Returns:
+        The path of an .npz file, which need not exist yet.
+
+    Examples:
+        >>> rfcalib.poses_path(study, take).exists()
+    """
     return study.poses_dir / f"{take.id}.npz"
 
 
 def can_be_labelled(study: Study, take: Take) -> bool:
+    """Whether the take has labels, or something to make them from.
+
+    Args:
+        study: The study.
+        take: One of its takes.
+
+    Returns:
+        False if it has no camera, no imported poses and no poses file.
+
+    Examples:
+        >>> rfcalib.can_be_labelled(study, take)
+    """
     return bool(take.given_poses or camera_count(take)) or poses_path(study, take).exists()
 
 
 def uses_cameras(study: Study, take: Take) -> bool:
-    """Whether the take's labels rest on a camera calibration."""
+    """Whether the take's labels rest on a camera calibration.
+
+    Args:
+        study: The study.
+        take: One of its takes.
+
+    Returns:
+        True if a new calibration would change them.
+
+    Examples:
+        >>> rfcalib.uses_cameras(study, take)
+    """
     if take.given_poses:
         return camera_count(take) >= 2 and bool(study.takes(board=True))
     return camera_count(take) > 0 and not _is_foreign(_stored(study, take))
@@ -55,19 +90,56 @@ def stored_settings(study: Study, take: Take) -> PoseSettings:
 
 
 def poses_fingerprint(study: Study, take: Take, settings: PoseSettings | None = None) -> str:
-    """The fingerprint that `ensure_poses` will give, without computing anything."""
+    """The fingerprint that `ensure_poses` will give, without computing anything.
+
+    Args:
+        study: The study.
+        take: One of its takes.
+        settings: As for `ensure_poses`.
+
+    Returns:
+        A digest of the labels' inputs.
+
+    Examples:
+        >>> rfcalib.poses_fingerprint(study, take)
+    """
     return _fingerprint(study, take, _stored(study, take), settings)
 
 
 def has_fresh_poses(study: Study, take: Take, settings: PoseSettings | None = None) -> bool:
-    """Whether `ensure_poses` has only to read a file."""
+    """Whether `ensure_poses` has only to read a file.
+
+    Args:
+        study: The study.
+        take: One of its takes.
+        settings: As for `ensure_poses`.
+
+    Returns:
+        False if the labels are missing or stale.
+
+    Examples:
+        >>> rfcalib.has_fresh_poses(study, take)
+    """
     return _fresh(study, take, settings) is not None
 
 
 def ensure_poses(
     study: Study, take: Take, settings: PoseSettings | None = None, models: Path | None = None
 ) -> Poses:
-    """The take's labels. With nobody in the take, the person axis is empty."""
+    """The take's labels. With nobody in the take, the person axis is empty.
+
+    Args:
+        study: The study.
+        take: One of its takes.
+        settings: How to label; by default as this take was last labelled.
+        models: The folder of the networks' files, in place of the download.
+
+    Returns:
+        The poses in the world frame, computed first if they are missing or stale.
+
+    Examples:
+        >>> rfcalib.ensure_poses(study, take).position_m
+    """
     path = poses_path(study, take)
     if fresh := _fresh(study, take, settings):
         return fresh

@@ -39,7 +39,19 @@ def take_labels(study: Study, take: Take) -> Labels | None:
 
 
 def take_channels(study: Study, take: Take, radar: str) -> Channels:
-    """The calibration that focuses this radar's raw frames, and how well it does."""
+    """The calibration that focuses this radar's raw frames, and how well it does.
+
+    Args:
+        study: The study.
+        take: One of its takes.
+        radar: The radar's name in rig.toml.
+
+    Returns:
+        The chosen calibration and its focus.
+
+    Examples:
+        >>> rfcalib.take_channels(study, take, "horizontal")
+    """
     return RadarTake(study, take, radar).channels
 
 

@@ -40,7 +40,21 @@ class ReflectorReport:
 def calibrate_take_channels(
     take: Take, radar: str | None, range_m: float, path: Path
 ) -> ReflectorReport:
-    """`radar` may be left out if the take has only one."""
+    """`calibrate_channels` for one radar of a take.
+
+    Args:
+        take: A take of a corner reflector on the radar's boresight.
+        radar: The radar's name. It may be None if the take has only one.
+        range_m: The reflector's measured distance.
+        path: The .mat file to write.
+
+    Returns:
+        What was found of the reflector.
+
+    Examples:
+        >>> reflector = study.take("reflector/0001")
+        >>> rfcalib.calibrate_take_channels(reflector, "horizontal", 5.0, Path("board.mat"))
+    """
     if radar is None and len(take.raw_radars) == 1:
         radar = next(iter(take.raw_radars))
     if radar is None or radar not in take.raw_radars:
@@ -54,7 +68,19 @@ def calibrate_take_channels(
 
 
 def calibrate_channels(capture: rfradar.Capture, range_m: float, path: Path) -> ReflectorReport:
-    """Write TI's calibration file, ignoring any that `capture` was opened with."""
+    """Write TI's calibration file, ignoring any that `capture` was opened with.
+
+    Args:
+        capture: Frames of a corner reflector on the radar's boresight.
+        range_m: The reflector's measured distance.
+        path: The .mat file to write.
+
+    Returns:
+        What was found of the reflector.
+
+    Examples:
+        >>> rfcalib.calibrate_channels(rfradar.open_capture("reflector"), 5.0, Path("board.mat"))
+    """
     valid = np.flatnonzero(capture.valid)
     valid = valid[1:] if len(valid) > 1 else valid  # TI's own tools distrust a first frame
     if not len(valid):

@@ -16,10 +16,18 @@ if TYPE_CHECKING:
 
 
 def place_study(study: Study, scenes: Sequence[str] = ()) -> dict[str, Any]:
-    """Place the radars of these scenes, or of all, and check every take.
+    """Place the radars and check every take. A take that is refused does not stop the others.
 
-    A take that is refused does not stop the others. Returns `takes` (by id: `scene`, `notes`, and
-    `radars` by name), `refused` (a reason by id) and `notes`.
+    Args:
+        study: The study.
+        scenes: Only these scenes; by default all.
+
+    Returns:
+        A dict with `takes` (by id: `scene`, `notes`, and `radars` by name), `refused` (a reason by
+        id) and `notes`.
+
+    Examples:
+        >>> rfcalib.place_study(study)["refused"]
     """
     catalog = study.catalog()
     takes = [take for take in catalog.takes if not take.is_board]

@@ -47,7 +47,18 @@ class Resolved:
 
 
 def ensure_placement(study: Study, take: Take) -> Placement:
-    """The radars of `take`: fitted if need be, and checked against its labels."""
+    """The radars of `take`: fitted if need be, and checked against its labels.
+
+    Args:
+        study: The study.
+        take: One of its takes.
+
+    Returns:
+        The placement, with `radars` by name and the transform `radar_from_world`.
+
+    Examples:
+        >>> rfcalib.ensure_placement(study, take).radar_from_world.apply(poses.position_m)
+    """
     resolved = resolve_take(study, take, study.takes(take.scene, board=False))
     radars = {name: found.located.radar for name, found in resolved.items()}
     first, labels = next(iter(radars.values())), take_labels(study, take)

@@ -28,7 +28,19 @@ class Diagnosis:
 
 
 def diagnose_device(study: Study, name: str, launcher: Sequence[str] = REAL_DEVICES) -> Diagnosis:
-    """Go from rig.toml through the node to the device, and save the steps under reports/."""
+    """Go from rig.toml through the node to the device, and save the steps under reports/.
+
+    Args:
+        study: The study.
+        name: The device's name in rig.toml.
+        launcher: The command that starts a local node. The default runs real devices.
+
+    Returns:
+        The steps that were tried, up to the first that failed.
+
+    Examples:
+        >>> rfcapture.diagnose_device(study, "horizontal")
+    """
     if name not in study.rig.devices:
         raise InputError(f"rig.toml has no device '{name}'. {suggestion(name, study.rig.devices)}")
     config, plan = study.rig.devices[name], plan_take(study)

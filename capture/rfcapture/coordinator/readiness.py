@@ -81,7 +81,20 @@ def plan_take(study: Study, board: bool = False) -> Plan:
 def check_study(
     study: Study, seconds: float, board: bool = False, launcher: Sequence[str] = REAL_DEVICES
 ) -> RigCheck:
-    """Is the rig ready for a take of this length?"""
+    """Is the rig ready for a take of this length?
+
+    Args:
+        study: The study.
+        seconds: The planned length.
+        board: Whether it is to be a board take.
+        launcher: The command that starts a local node. The default runs real devices.
+
+    Returns:
+        The result, whose `problems` are empty if the rig is ready.
+
+    Examples:
+        >>> rfcapture.check_study(study, seconds=30).problems
+    """
     plan = plan_take(study, board)
     with connect(study, plan.specs, launcher) as session:
         return check_rig(session, plan, seconds, board)

@@ -155,7 +155,20 @@ def record_take(
     operator: Operator | None = None,
     launcher: Sequence[str] = REAL_DEVICES,
 ) -> Outcome:
-    """Record until `request.seconds`, Ctrl-C or the operator's stop. Refuses an unready rig."""
+    """Record until `request.seconds`, Ctrl-C or the operator's stop. Refuses an unready rig.
+
+    Args:
+        study: The study.
+        request: The scene, the length, the subject and so on.
+        operator: What shows the progress and gives the key presses.
+        launcher: The command that starts a local node. The default runs real devices.
+
+    Returns:
+        The outcome, with the `take` and its `health`.
+
+    Examples:
+        >>> rfcapture.record_take(study, rfcapture.TakeRequest("lab1", seconds=30, subject="s07"))
+    """
     plan = plan_take(study, request.board)
     with connect(study, plan.specs, launcher) as session:
         check = check_rig(session, plan, request.seconds, request.board, request.fetch)

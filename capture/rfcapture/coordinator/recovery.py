@@ -38,6 +38,17 @@ def fetch_takes(
 
     `recover` also stops takes that were left running, and closes every take with the streams
     that could be had. A later fetch still adds those that turn up.
+
+    Args:
+        study: The study.
+        recover: Do what `rfcapture recover` does.
+        launcher: The command that starts a local node. The default runs real devices.
+
+    Returns:
+        The health of the `takes` that were not whole before, and the `problems`.
+
+    Examples:
+        >>> rfcapture.fetch_takes(study)
     """
     if not (takes := recorded_takes(study)):
         return Fetched([], [])

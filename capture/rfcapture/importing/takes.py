@@ -54,7 +54,24 @@ def import_take(
     activity: str | None = None,
     tags: Sequence[str] = (),
 ) -> ImportReport:
-    """Make the scene's next take from `[NAME=]PATH`s, which are copied and left as they are."""
+    """Make the scene's next take from `[NAME=]PATH`s, which are copied and left as they are.
+
+    Args:
+        study: The study.
+        paths: Files or folders.
+        scene: The scene's name.
+        options: The options of `rfcapture import`.
+        board: Whether it is a board take.
+        subject: Who is in the take; `s07+s08` for two.
+        activity: What they do, for the whole take.
+        tags: Words such as `occluded`, which can choose an extra test set.
+
+    Returns:
+        What was imported.
+
+    Examples:
+        >>> rfcapture.import_take(rfcapture.create_study("new"), ["videos"], "lab1", subject="s01")
+    """
     found, placed = read_all(paths, options, study.rig, study.rig.label_skeleton, None)
     _refuse_twins(study, found, board)
     with new_take(
@@ -70,7 +87,21 @@ def attach_to_take(
     take_id: str,
     options: ImportOptions = _DEFAULTS,
 ) -> ImportReport:
-    """Add recordings made elsewhere at the same time. No stream of the take is replaced."""
+    """Add recordings made elsewhere at the same time. No stream of the take is replaced.
+
+    Args:
+        study: The study.
+        paths: Files or folders, each as `PATH` or `NAME=PATH`.
+        take_id: Such as `lab1/0002`.
+        options: The options of `rfcapture import`.
+
+    Returns:
+        What was imported.
+
+    Examples:
+        >>> options = rfcapture.ImportOptions(config=["upright.toml"])
+        >>> rfcapture.attach_to_take(study, ["vertical=upright"], "lab1/0002", options)
+    """
     take = study.take(take_id)
     found, placed = read_all(paths, options, take.rig, study.rig.label_skeleton, take)
     _refuse_twins(study, found, take.is_board)

@@ -18,7 +18,18 @@ from rfdataset.storage.store import open_store
 
 
 def export_hdf5(dataset: str | os.PathLike[str], output: str | os.PathLike[str]) -> int:
-    """Write the file, in which attributes other than text and numbers are JSON; count samples."""
+    """Write a dataset as one HDF5 file, in which attributes other than text and numbers are JSON.
+
+    Args:
+        dataset: The dataset's folder.
+        output: The file to write.
+
+    Returns:
+        The number of samples.
+
+    Examples:
+        >>> rfdataset.export_hdf5("dataset.zarr", "dataset.h5")
+    """
     store, output = open_store(dataset), Path(output)
     if output.exists() and not (output.is_file() and h5py.is_hdf5(output)):
         raise InputError(f"{output} exists and is not an HDF5 file. Choose another --output.")

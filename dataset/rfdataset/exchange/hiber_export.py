@@ -28,7 +28,18 @@ _LOADER_SPLITS = {"Train": TRAIN, "Val": VALIDATION, "Test": TEST}
 
 
 def export_hiber(dataset: str | os.PathLike[str], output: str | os.PathLike[str]) -> int:
-    """Write groups for each take and split, and the files that list them; count samples."""
+    """Write HIBER's layout: groups for each take and split, and the files that list them.
+
+    Args:
+        dataset: The folder of a dataset with two radars and the default grid.
+        output: The folder to write.
+
+    Returns:
+        The number of samples.
+
+    Examples:
+        >>> rfdataset.export_hiber("dataset.zarr", "hiber-layout")
+    """
     data, output = reader.open(dataset), Path(output)
     grid = Grid.from_dict(data.attrs["grid"])
     if len(data.heatmap_fields) != 2 or grid != hiber.GRID:

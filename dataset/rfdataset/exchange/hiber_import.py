@@ -47,6 +47,20 @@ def import_hiber(
     """Import the folder that holds `WALK`, `MULTI` and so on, or one of those.
 
     `split` may be "published", for the lists of HIBER's own loader.
+
+    Args:
+        folder: HIBER's files.
+        output: The dataset to write.
+        split: The rules of the split.
+        resplit: Forget the stored split.
+        workers: The number of processes; by default one a core.
+        announce: Called with each line that the command would print before the long work.
+
+    Returns:
+        The build's report.
+
+    Examples:
+        >>> rfdataset.import_hiber("HIBER", "hiber.zarr", "published")
     """
     folder, output = Path(folder).resolve(), Path(output)
     rules = split if isinstance(split, SplitRules) else SplitRules(split)

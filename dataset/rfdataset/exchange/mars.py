@@ -65,7 +65,22 @@ def import_mars(
     workers: int | None = None,
     announce: Callable[[str], object] | None = None,
 ) -> BuildReport:
-    """Import the release's `timesplit` files. `split` may be "published"; by default, subjects."""
+    """Import the release's `timesplit` files. `split` may be "published"; by default, subjects.
+
+    Args:
+        folder: A clone of the MARS repository.
+        output: The dataset to write.
+        split: The rules of the split.
+        resplit: Forget the stored split.
+        workers: The number of processes; by default one a core.
+        announce: Called with each line that the command would print before the long work.
+
+    Returns:
+        The build's report.
+
+    Examples:
+        >>> rfdataset.import_mars("MARS", "mars.zarr", "published")
+    """
     folder, output = Path(folder), Path(output)
     rules = split if isinstance(split, SplitRules) else SplitRules(split)
     published = is_published(rules)

@@ -83,7 +83,24 @@ def import_walking(
     workers: int | None = None,
     announce: Callable[[str], object] | None = None,
 ) -> BuildReport:
-    """Import `<class>/<number>/adc_Data.mat`. `subjects` is a CSV file of take and subject."""
+    """Import `<class>/<number>/adc_Data.mat`. `subjects` is a CSV file of take and subject.
+
+    Args:
+        folder: The mmWave walking dataset's files.
+        output: The dataset to write.
+        split: The rules of the split.
+        subjects: Who walks in each take. Without it, equal numbers stay together.
+        per_antenna: Make a take of each receiver.
+        resplit: Forget the stored split.
+        workers: The number of processes; by default one a core.
+        announce: Called with each line that the command would print before the long work.
+
+    Returns:
+        The build's report.
+
+    Examples:
+        >>> rfdataset.import_walking("walks", "walking.zarr", subjects="people.csv")
+    """
     folder, output = Path(folder), Path(output)
     files = sorted(f for f in folder.glob("[!.]*/[!.]*/*") if f.name.casefold() == "adc_data.mat")
     if not files:

@@ -79,6 +79,16 @@ def heatmap_points(radar: RadarRecord | Mapping[str, Any], points_m: Floats) -> 
     """Where points [..., xyz] of the radar frame lie in a heatmap: [..., (depth, across)] metres.
 
     `radar` is `data.takes[take].radars[name]`, or the same in `attrs`. NaN if it is not placed.
+
+    Args:
+        radar: The radar's record in one take.
+        points_m: The points, such as a sample's `pose`.
+
+    Returns:
+        Their depth and across, which `data.array("depth")` and `data.array("across")` match.
+
+    Examples:
+        >>> rfdataset.heatmap_points(data.takes[0].radars["horizontal"], data[0]["pose"])
     """
     return RadarRecord.model_validate(radar).to_heatmap(points_m)
 

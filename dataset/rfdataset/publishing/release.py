@@ -67,6 +67,21 @@ def publish(
     Without `output`, only tell who would be published, and which earlier releases and runs hold
     the others. `licence` is an SPDX id, an author is `Family, Given` or the name of a group, and
     `sample` keeps a few MB.
+
+    Args:
+        study: The study or its folder; by default the one around this folder.
+        output: The release's folder.
+        licence: Such as `CC-BY-4.0`.
+        authors: For the citation.
+        sample: Whether to write only a sample.
+        announce: Called with each line that the command would print before the long work.
+
+    Returns:
+        The result, with the subjects who are `published` and `withheld`, and the `holders` of the
+        latter.
+
+    Examples:
+        >>> rfdataset.publish(study, "walks", "CC-BY-4.0", authors=["Family, Given"])
     """
     study = study if isinstance(study, Study) else Study.find(Path(study) if study else None)
     if (subjects := read_subjects(study.root / SUBJECTS_FILE)) is None:

@@ -30,6 +30,17 @@ def open(
     """Open a dataset, or one split of it. `fields` chooses what `data[i]` holds.
 
     `path` is a folder, or an https:// or s3:// address.
+
+    Args:
+        path: The dataset.
+        split: Such as `train` or `test`; by default all samples.
+        fields: Names of arrays, such as `pose`.
+
+    Returns:
+        The dataset, which torch's `DataLoader` accepts.
+
+    Examples:
+        >>> rfdataset.open("dataset.zarr", "train", ["heatmap_horizontal", "pose"])[3]["pose"]
     """
     return Dataset(open_store(path), split, fields)
 

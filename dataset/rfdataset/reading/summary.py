@@ -20,6 +20,23 @@ SPLIT_UNITS = {
 
 
 def summarize(path: Location) -> dict[str, Any]:
+    """What `rfdataset info` prints, from the metadata alone.
+
+    Args:
+        path: The dataset's folder or address.
+
+    Returns:
+        A dict. `samples`, `takes`, `simulated_takes`, `unlabelled`, `bytes` and `rate_hz` are
+        numbers. `splits` has each split's `samples`, `takes`, `subjects` and `scenes`; `split_unit`
+        is what they keep apart, and `leak` says why they leak, or is None. `labels` counts takes by
+        source; `activities`, `flagged` and `dropped` count samples by name. `arrays` has the
+        shapes, and `no_cubes` a reason or None. `path` is the dataset's, and `origin`,
+        `fingerprint`, `grid`, `radars`, `products`, `descriptions`, `lacking`, `keypoints` and
+        `left_out` are its attributes.
+
+    Examples:
+        >>> rfdataset.summarize("dataset.zarr")["splits"]["test"]["samples"]
+    """
     data = Dataset(store := open_store(path), None, None)
     attrs, takes = data.attrs, data.takes
     splits = {}

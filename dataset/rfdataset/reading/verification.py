@@ -33,6 +33,17 @@ class Verification:
 
 
 def verify(path: Location) -> Verification:
+    """Check a dataset's checksums and alignment, and that no raw frame feeds two splits.
+
+    Args:
+        path: The dataset's folder or address.
+
+    Returns:
+        The result, with the `problems` that were found.
+
+    Examples:
+        >>> rfdataset.verify("dataset.zarr").problems
+    """
     store = open_store(path)
     samples, damage, checksums = store.shape("split")[0], [], {}
     for name in store.paths:

@@ -33,6 +33,20 @@ def evaluate(
 
     Results on another dataset than the one it was trained on go into a folder of their own.
     `save` names an .npz file for the predicted poses.
+
+    Args:
+        run: The run's folder.
+        dataset: The dataset's folder or address.
+        device: `cuda`, `mps` or `cpu`; by default the first that is present.
+        save: By default they are not kept.
+
+    Returns:
+        The contents of metrics.json, with `model`, `recipe`, `seed`, `training` and the scores in
+        `splits`. `run` is the run's folder, and `folder` is where the results were written.
+
+    Examples:
+        >>> run = reference.newest_run(Path("runs"))
+        >>> reference.evaluate(run, "dataset.zarr")["splits"]["test"]["model"]["absolute_m"]
     """
     if save and Path(save).suffix.lower() != ".npz":
         raise InputError(f"Cannot write {save}: its name must end in .npz.")

@@ -45,6 +45,19 @@ def train_reference(
     The run's folder is `output`, or else one in `runs_dir` named after its settings and dataset.
     `announce` hears the plan before training starts. Under `torchrun`, the first process alone
     announces, writes and reports; the others return None.
+
+    Args:
+        dataset: The dataset's folder or address.
+        settings: The model, the budget and so on.
+        runs_dir: The folder that holds the runs.
+        output: The run's folder.
+        announce: Called with each line that the command would print before the long work.
+
+    Returns:
+        The dict that `evaluate` gives.
+
+    Examples:
+        >>> reference.train_reference("dataset.zarr", reference.Settings("rfpose-track", minutes=1))
     """
     dataset = open_store(dataset)
     settings = _with_model(settings or Settings(), dataset)
@@ -89,6 +102,19 @@ def train_runs(
 
     With `folds="person"`, a pose model is also trained once for each subject, who is left out.
     `rfdataset.summarised(reports)` gives the means and deviations.
+
+    Args:
+        dataset: The dataset's folder or address.
+        settings: The model, the budget and so on.
+        seeds: How many seeds.
+        runs_dir: The folder that holds the runs.
+        announce: Called with each line that the command would print before the long work.
+
+    Returns:
+        For each run, the dict that `evaluate` gives.
+
+    Examples:
+        >>> reference.train_runs("dataset.zarr", reference.Settings(minutes=1), seeds=3)
     """
     stores = [open_store(dataset)]
     settings = _with_model(settings or Settings(), stores[0])

@@ -48,7 +48,19 @@ def score(
     who is not NaN is scored. A keypoint without a prediction is counted in `missing`, is wrong in
     `pck`, and gets the training split's mean pose in the other measures.
 
-    Example: `rfdataset.score("dataset.zarr", "mine.npz")["splits"]["test"]["model"]["pck"]`
+    Args:
+        dataset: The dataset's folder or address.
+        predictions: The predicted poses.
+
+    Returns:
+        A dict with `model` (a name), `dataset_fingerprint` and `splits`. Each test set there has
+        `samples`, `skipped`, `simulated` and `leak`. One with samples also has `missing`, and the
+        scores of `model` and `constant`, as in a run's metrics.json.
+
+    Examples:
+        >>> test = rfdataset.open("dataset.zarr", "test")
+        >>> mine = {"sample": test.rows, "pose_m": np.zeros((len(test), 1, 14, 3))}
+        >>> rfdataset.score("dataset.zarr", mine)["splits"]["test"]["model"]["pck"]["overall"]
     """
     data = Dataset(open_store(dataset), None, None)
     rows, pose_m = _checked(data, predictions)

@@ -40,7 +40,20 @@ def stored_reports(runs_dir: Path, dataset_fingerprint: str) -> list[dict[str, A
 
 
 def summarised(reports: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """A row for each recipe and test set: mean and deviation over seeds, of means over folds."""
+    """A row for each recipe and test set: mean and deviation over seeds, of means over folds.
+
+    Args:
+        reports: Those of `train_runs`, or the contents of metrics.json files.
+
+    Returns:
+        Dicts with `model`, `training`, `split`, `seeds` and `note`. Each measure that all of a
+        row's runs have, such as `absolute_m` or `accuracy`, is a dict of `mean` and `sd`; `sd` is
+        None for one seed.
+
+    Examples:
+        >>> reports = reference.train_runs("dataset.zarr", seeds=3)
+        >>> rfdataset.summarised(reports)[0]["absolute_m"]
+    """
     groups: dict[tuple[Any, ...], dict[Any, list[Any]]] = {}
     for report in reports:
         recipe = report["model"], report.get("recipe", ""), bool(report.get("fold"))

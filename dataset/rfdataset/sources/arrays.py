@@ -52,7 +52,25 @@ def write_arrays(
     split: SplitRules | None = None,
     skeleton: Skeleton = BODY,
 ) -> BuildReport:
-    """Write these takes as a dataset; their ids are `<scene>/0001` and so on."""
+    """Write these takes as a dataset; their ids are `<scene>/0001` and so on.
+
+    Args:
+        path: The dataset to write.
+        takes: Their arrays.
+        grid: The heatmaps' grid, if it is not the default one.
+        split: The rules of the split.
+        skeleton: The poses' keypoints and bones.
+
+    Returns:
+        The build's report.
+
+    Examples:
+        >>> mine = rfdataset.ArrayTake(
+        ...     heatmaps_db={"horizontal": np.zeros((50, 2, 160, 200))},
+        ...     pose_m=np.ones((50, 1, 14, 3)),
+        ... )
+        >>> rfdataset.write_arrays("mine.zarr", [mine], split=rfdataset.SplitRules("100/0"))
+    """
     rules = split or SplitRules()
     contents = Contents.of(("heatmap", "cube", "points"), grid, skeleton, "as given")
     samples = [_samples(take, f"{take.scene}/{n:04d}", contents) for n, take in enumerate(takes, 1)]

@@ -58,6 +58,27 @@ def build(
     `announce` hears the size before the long work starts. Takes that fail are in the report's
     `failed`; the others are published. `repair` checks every stored row, and gives up those that
     are damaged or missing and cannot be made again.
+
+    Args:
+        study: The study or its folder; by default the one around this folder.
+        split: The rules, or shares such as `80/20`.
+        products: What to store, such as `heatmap`, `cube` or `package.module:Class`.
+        resplit: Forget the stored split.
+        repair: Check every stored row.
+        depth_m: The near and far edge of the heatmaps' grid.
+        across_m: Its edges along the array.
+        cell_m: The size of its cells.
+        rate_hz: Samples a second.
+        output: Another dataset than the study's dataset.zarr.
+        workers: The number of processes; by default one a core.
+        scheduler: The address of a Dask scheduler to run the jobs on.
+        announce: Called with each line that the command would print before the long work.
+
+    Returns:
+        The build's report.
+
+    Examples:
+        >>> rfdataset.build(study, "80/20").failed
     """
     if not isinstance(study, rfcapture.Study):
         study = rfcapture.Study.find(None if study is None else Path(study))

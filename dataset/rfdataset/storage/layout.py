@@ -106,7 +106,17 @@ class Grid:
 
 
 def to_decibels(magnitude: Floats) -> Floats:
-    """Magnitudes as stored: float16 dB, which spans full scale and the faintest echo alike."""
+    """Magnitudes as stored: float16 dB, which spans full scale and the faintest echo alike.
+
+    Args:
+        magnitude: Amplitudes in ADC counts, of any shape.
+
+    Returns:
+        The same shape in dB, with a floor of -100.
+
+    Examples:
+        >>> rfdataset.to_decibels(np.array([1.0, 10.0]))
+    """
     decibels = np.maximum(magnitude, 10 ** (FLOOR_DB / 20), dtype=np.float32)
     np.log(decibels, out=decibels)  # three times as fast as log10 without AVX-512
     decibels *= 20 / math.log(10)
@@ -114,5 +124,15 @@ def to_decibels(magnitude: Floats) -> Floats:
 
 
 def to_magnitude(decibels: Floats) -> Floats:
-    """The float32 magnitudes of stored values."""
+    """The float32 magnitudes of stored values.
+
+    Args:
+        decibels: Stored values, of any shape.
+
+    Returns:
+        The same shape, as amplitudes in ADC counts.
+
+    Examples:
+        >>> rfdataset.to_magnitude(data[0]["heatmap_horizontal"])
+    """
     return 10 ** (decibels.astype(np.float32) / 20)

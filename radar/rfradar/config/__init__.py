@@ -13,7 +13,18 @@ PROFILES_DIR = Path(__file__).parents[1] / "profiles"
 
 
 def load_profile(path: str | os.PathLike[str], board: str | None = None) -> Profile:
-    """Read a config file. `board` names the antenna layout where the file leaves it open."""
+    """Read a config file. `board` names the antenna layout where the file leaves it open.
+
+    Args:
+        path: A config of mmWave Studio, the SDK or mmwave-cli, or a TOML file of constants.
+        board: Such as `iwr6843ods`.
+
+    Returns:
+        The chirp profile.
+
+    Examples:
+        >>> rfradar.load_profile(rfradar.PROFILES_DIR / "cascade-77.toml").range_bin_m
+    """
     path = Path(path)
     board = board_name(board) if board else None
     try:

@@ -20,7 +20,17 @@ _CUBE_BATCH_BYTES = 16 << 20
 
 
 def differenceable_frames(capture: Capture) -> Ints:
-    """The valid frames that directly follow a valid frame, with none dropped in between."""
+    """The valid frames that directly follow a valid frame, with none dropped in between.
+
+    Args:
+        capture: An open capture.
+
+    Returns:
+        Their indices.
+
+    Examples:
+        >>> rfradar.differenceable_frames(capture)
+    """
     follows = (np.diff(capture.frame_number) == 1) & capture.valid[1:] & capture.valid[:-1]
     return np.flatnonzero(follows) + 1
 
@@ -41,6 +51,23 @@ def heatmap_batches(
     times; `frames` defaults to all of `differenceable_frames`. With `keep_static` nothing is
     subtracted, and with `background` that empty room is. Several `loops` are averaged in power.
     Values are amplitudes in ADC counts, and do not depend on which other frames are asked for.
+
+    Args:
+        capture: An open capture.
+        imager: It holds the grid.
+        frames: Indices into the capture.
+        keep_static: Keep what does not move.
+        background: A capture of the empty room, to subtract.
+        loops: How many loops to average in power.
+        complex_values: Keep the phase.
+
+    Yields:
+        A batch's frame indices, and its heatmaps.
+
+    Examples:
+        >>> depth_m, across_m = np.arange(1, 6, 0.05), np.arange(-2, 2, 0.05)
+        >>> imager = rfradar.Imager(capture.profile, depth_m=depth_m, across_m=across_m)
+        >>> frames, heatmaps = next(rfradar.heatmap_batches(capture, imager))
     """
     if keep_static and background is not None:
         raise InputError("--keep-static subtracts nothing, and --background a room. Give one.")
@@ -83,6 +110,19 @@ def range_doppler_batches(
     """Yield (frames [n], their `trd_cube`); `frames` defaults to the valid ones.
 
     Keeping only the nearest `range_bins` saves time.
+
+    Args:
+        capture: An open capture.
+        frames: Indices into the capture.
+        range_bins: Keep only this many of the nearest range bins.
+        per_antenna: Keep an antenna axis, in place of the mean over channels.
+        remove_static: Subtract the mean of each frame's loops.
+
+    Yields:
+        A batch's frame indices, and its cube.
+
+    Examples:
+        >>> frames, cube = next(rfradar.range_doppler_batches(capture))
     """
     profile = capture.profile
     check_doppler(profile.loops)
@@ -112,6 +152,17 @@ def capture_points(
     """Yield (frame, its points [point, feature] in the array frame), by default of valid frames.
 
     What does not move is left out unless `keep_static`. With one loop, that takes the frame before.
+
+    Args:
+        capture: An open capture.
+        frames: Indices into the capture.
+        keep_static: Keep what does not move.
+
+    Yields:
+        A frame's index, and its points: x, y, z, velocity and SNR.
+
+    Examples:
+        >>> frame, points = next(rfradar.capture_points(capture))
     """
     differenced = capture.profile.loops == 1 and not keep_static
     frames = _chosen(frames, point_frames(capture, keep_static))

@@ -29,6 +29,18 @@ def trd_cube(
     `frames` is complex [frame, loop, chirp, rx, sample], or int16 as `Capture.raw` gives them.
     The axes are `Profile.range_m` and `Profile.velocity_m_per_s`. With `per_antenna` the result is
     [frame, antenna, range, doppler], where antenna = chirp x receivers + rx.
+
+    Args:
+        frames: The raw frames.
+        range_bins: Keep only this many of the nearest range bins.
+        per_antenna: Keep an antenna axis, in place of the mean over channels.
+        remove_static: Subtract the mean of each frame's loops.
+
+    Returns:
+        The time-range-Doppler cube.
+
+    Examples:
+        >>> rfradar.trd_cube(capture[:8])
     """
     raw = frames.dtype == np.int16 and frames.ndim == 6 and frames.shape[-1] == 2
     if not raw and not (frames.ndim == 5 and frames.dtype.kind in "cf"):
@@ -130,11 +142,31 @@ class Projections:
 
 
 def projections(cube_db: Floats) -> Projections:
-    """Of a cube [frame, ..., range, doppler]."""
+    """The means of a cube along time, range and Doppler, as 3D-OPEN reads them.
+
+    Args:
+        cube_db: A cube [frame, ..., range, doppler].
+
+    Returns:
+        The planes `range_doppler`, `time_doppler` and `time_range`.
+
+    Examples:
+        >>> rfradar.projections(rfradar.trd_cube(capture[:8])).time_doppler
+    """
     return Projections(*(cube_db.mean(axis=axis, dtype=np.float32) for axis in (0, -2, -1)))
 
 
 def spectrogram(cube_db: Floats) -> Floats:
-    """The micro-Doppler spectrogram [frame, ..., doppler] in dB: power summed over range."""
+    """The micro-Doppler spectrogram [frame, ..., doppler] in dB: power summed over range.
+
+    Args:
+        cube_db: A cube [frame, ..., range, doppler].
+
+    Returns:
+        The spectrogram.
+
+    Examples:
+        >>> rfradar.spectrogram(rfradar.trd_cube(capture[:8]))
+    """
     power = np.exp(cube_db.astype(np.float32, copy=False) * np.float32(np.log(10) / 10))
     return 10 * np.log10(power.sum(axis=-2))

@@ -195,7 +195,19 @@ def _strongest(profile: Profile, frame: Floats, count: int) -> list[tuple[Comple
 
 
 def sharpest(snapshots: Snapshots | None, calibrations: list[Calibration]) -> Calibration | None:
-    """The first that no later one clearly outdoes, if it is sharper than none at all."""
+    """The first that no later one clearly outdoes, if it is sharper than none at all.
+
+    Args:
+        snapshots: The echoes to judge by.
+        calibrations: The candidates, the preferred one first.
+
+    Returns:
+        One of them, or None.
+
+    Examples:
+        >>> calibration = rfradar.load_calibration(Path("board.mat"), 256)
+        >>> rfradar.sharpest(rfradar.Snapshots.of(capture), [calibration])
+    """
     if snapshots is None or not calibrations:
         return next(iter(calibrations), None)
     scores = [snapshots.sharpness(calibration) for calibration in calibrations]
@@ -214,6 +226,17 @@ def blur_note(coherence: float | None, of_movers: bool) -> str | None:
 
 
 def focus_notes(capture: Capture) -> list[str]:
+    """What to tell the user if the capture's heatmaps will be out of focus.
+
+    Args:
+        capture: An open capture.
+
+    Returns:
+        The notes; none if all is well.
+
+    Examples:
+        >>> rfradar.focus_notes(capture)
+    """
     snapshots = Snapshots.of(capture)
     note = snapshots and blur_note(snapshots.coherence(capture.calibration), snapshots.show_errors)
     return [f"The radar {note}."] if note else []

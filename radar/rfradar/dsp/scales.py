@@ -14,7 +14,19 @@ SHOWN_DB = 32  # how far under its peak a picture shows a heatmap
 
 
 def cell_centres(start_m: float, stop_m: float, cell_m: float) -> Floats:
-    """The centres of the cells that tile `start_m` to `stop_m`."""
+    """The centres of the cells that tile `start_m` to `stop_m`.
+
+    Args:
+        start_m: The first cell's near edge.
+        stop_m: The last cell's far edge.
+        cell_m: The size of a cell.
+
+    Returns:
+        The centres [cell], in metres.
+
+    Examples:
+        >>> rfradar.cell_centres(0, 8, 0.05)
+    """
     if not (math.isfinite(stop_m - start_m) and 0 < cell_m <= (stop_m - start_m) * (1 + 1e-9)):
         raise InputError(
             f"No cell of {cell_m:g} m fits from {start_m:g} to {stop_m:g} m. "

@@ -18,6 +18,15 @@ def beam_sines(profile: Profile) -> tuple[Floats, Floats]:
     """The directions of a tensor: their sines along the array [azimuth] and up from it [elevation].
 
     There is one elevation, 0, for a cascade and for antennas that are all at one height.
+
+    Args:
+        profile: The chirp profile.
+
+    Returns:
+        The sines of azimuth, and those of elevation.
+
+    Examples:
+        >>> azimuth, elevation = rfradar.beam_sines(capture.profile)
     """
     chirps, receivers = _channels(profile)
     virtual_m = profile.tx_position_m[chirps] + profile.rx_position_m[receivers]

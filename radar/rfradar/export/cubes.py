@@ -28,7 +28,23 @@ def export_cubes(
     per_antenna: bool = False,
     remove_static: bool = False,
 ) -> dict[str, Any]:
-    """Write each of `outputs` (.npz, .png, .mp4) and return a report."""
+    """Write each of `outputs` (.npz, .png, .mp4) and return a report.
+
+    Args:
+        capture: An open capture.
+        outputs: The files to write.
+        frames: The part of the capture.
+        max_range_m: Leave out what is farther.
+        per_antenna: Keep an antenna axis, in place of the mean over channels.
+        remove_static: Subtract the mean of each frame's loops.
+
+    Returns:
+        A dict with `outputs`, `frames` (of the capture), `shape`, `range_bin_m`,
+        `velocity_bin_m_per_s`, `max_velocity_m_per_s`, `strongest_mover` and `notes`.
+
+    Examples:
+        >>> rfradar.export_cubes(capture, [Path("cubes.npz")], frames=slice(20))
+    """
     paths, profile = by_kind(outputs), capture.profile
     check_doppler(profile.loops)
     chosen = whole_frames(capture, frames)

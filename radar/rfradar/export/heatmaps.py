@@ -31,7 +31,27 @@ def export_heatmaps(
     loops: int = 1,
     complex_values: bool = False,
 ) -> dict[str, Any]:
-    """Write each of `outputs` (.npz, .png, .mp4) and return a report."""
+    """Write each of `outputs` (.npz, .png, .mp4) and return a report.
+
+    Args:
+        capture: An open capture.
+        outputs: The files to write.
+        depth_m: The near and far edge of the grid.
+        across_m: Its edges along the array.
+        cell_m: The size of its cells.
+        frames: The part of the capture.
+        keep_static: Keep what does not move.
+        background: A capture of the empty room, to subtract.
+        loops: How many loops to average in power.
+        complex_values: Keep the phase.
+
+    Returns:
+        A dict with `outputs`, `frames` (of the capture), `shape`, `strongest` (that echo's place
+        and time, or None) and `notes`.
+
+    Examples:
+        >>> rfradar.export_heatmaps(capture, [Path("heatmaps.npz")], frames=slice(20))
+    """
     paths = by_kind(outputs)
     x = Axis("across (m)", cell_centres(*across_m, cell_m), cell_m)
     y = Axis("depth (m)", cell_centres(*depth_m, cell_m), cell_m)

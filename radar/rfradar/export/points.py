@@ -18,7 +18,20 @@ _HEADER = "frame,time_s,x_m,y_m,z_m,velocity_m_per_s,snr_db"
 def export_points(
     capture: Capture, output: Path, *, frames: slice = slice(None), keep_static: bool = False
 ) -> dict[str, Any]:
-    """Write a .csv file in the array frame; return the counts of `frames` and `points`."""
+    """Write the points that are found in raw frames, in the array frame.
+
+    Args:
+        capture: An open capture.
+        output: The .csv file to write.
+        frames: The part of the capture.
+        keep_static: Keep what does not move.
+
+    Returns:
+        A dict with the counts of `frames` and `points`, and `notes` and `outputs`.
+
+    Examples:
+        >>> rfradar.export_points(capture, Path("found.csv"), frames=slice(20))
+    """
     if output.suffix.lower() != ".csv":
         raise InputError(f"Cannot write {output}: its name must end in .csv.")
     chosen = np.intersect1d(whole_frames(capture, frames), point_frames(capture, keep_static))

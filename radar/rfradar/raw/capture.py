@@ -131,6 +131,20 @@ def open_capture(
     Without `config`, Studio's log or the one config file beside the data is used. Giving `iq_order`
     or `lanes` overrides the config, and samples that contradict it then only give a note. A
     calibration file that focuses them no better than none is not used.
+
+    Args:
+        path: The folder or file.
+        config: The config that the radar ran with, as a file or a profile.
+        calibration: The channels' calibration, as TI's .mat file or loaded.
+        board: A single chip's board, where the config leaves it open.
+        iq_order: A DCA1000 file's word order, such as `iiqq`.
+        lanes: Its LVDS lanes, 2 or 4.
+
+    Returns:
+        The capture. A slice of it is complex64 [frame, loop, chirp, rx, sample].
+
+    Examples:
+        >>> rfradar.open_capture("adc_data.bin", config="radar.cfg")[10:20]
     """
     raw, path = find_recording(Path(path))
     config = find_config(raw, path) if config is None else config

@@ -48,7 +48,17 @@ class Index:
 
 
 def read_index(path: Path) -> Index:
-    """Read the whole records of an index; one cut short by a crash gives fewer frames."""
+    """Read the whole records of an index; one cut short by a crash gives fewer frames.
+
+    Args:
+        path: A cascade's `*_idx.bin` file.
+
+    Returns:
+        The index.
+
+    Examples:
+        >>> rfradar.read_index(Path("capture/master_0000_idx.bin"))
+    """
 
     def damaged(reason: str) -> InputError:
         return InputError(
@@ -79,7 +89,16 @@ def read_index(path: Path) -> Index:
 
 
 def write_index(path: Path, profile: Profile, time_us: Sequence[int] | Ints) -> None:
-    """Write the index of frames stamped `time_us`; the file's name gives the device."""
+    """Write the index of frames stamped `time_us`; the file's name gives the device.
+
+    Args:
+        path: The file to write.
+        profile: The chirp profile.
+        time_us: Each frame's stamp, in microseconds.
+
+    Examples:
+        >>> rfradar.write_index(Path("master_0000_idx.bin"), capture.profile, [0, 50_000])
+    """
     frame_bytes = profile.frame_bytes // len(DEVICES)
     records = np.zeros(len(time_us), RECORD)
     records["tag"], records["version"] = b"id", 1

@@ -7,7 +7,19 @@ from rfradar.profile import Profile
 
 
 def dca1000_frames(words: Ints, profile: Profile) -> Ints:
-    """int16 [loop, chirp, sample, rx, iq] of a stream [word] of whole loops, of any frames."""
+    """int16 [loop, chirp, sample, rx, iq] of a stream [word] of whole loops, of any frames.
+
+    Args:
+        words: The stream, as a DCA1000 sends it.
+        profile: The chirp profile, with the word order.
+
+    Returns:
+        The samples.
+
+    Examples:
+        >>> chip = rfradar.open_capture("adc_data.bin", config="radar.cfg")
+        >>> rfradar.dca1000_frames(np.fromfile("adc_data.bin", np.int16), chip.profile)
+    """
     chirps, samples, receivers = profile.chirps, profile.samples, profile.receivers
     parts = 1 if profile.real else 2
     if profile.word_order == "rdif":

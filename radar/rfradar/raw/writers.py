@@ -85,7 +85,19 @@ def write_cascade(
     frames_per_file: int | None = None,
     preallocate_bytes: int = 0,
 ) -> None:
-    """Write a whole capture. Without `time_us` the frames are one period apart."""
+    """Write a whole capture. Without `time_us` the frames are one period apart.
+
+    Args:
+        folder: Where to write TI's data and index files.
+        profile: The chirp profile.
+        frames: Each is int16 [loop, chirp, sample, rx, iq].
+        time_us: Each frame's stamp, in microseconds.
+        frames_per_file: Begin new files after this many.
+        preallocate_bytes: Make each data file this large, as the recorder does.
+
+    Examples:
+        >>> rfradar.write_cascade(Path("two-frames"), capture.profile, capture.raw(slice(2)))
+    """
     with CascadeWriter(
         folder, profile, frames_per_file=frames_per_file, preallocate_bytes=preallocate_bytes
     ) as writer:
@@ -98,7 +110,19 @@ def write_cascade(
 
 
 def dca1000_words(frames: Ints, profile: Profile) -> Ints:
-    """The int16 stream [word] that a DCA1000 sends for int16 [..., chirp, sample, rx, iq]."""
+    """The int16 stream [word] that a DCA1000 sends for int16 [..., chirp, sample, rx, iq].
+
+    Args:
+        frames: The samples.
+        profile: The chirp profile, with the word order.
+
+    Returns:
+        The stream.
+
+    Examples:
+        >>> chip = rfradar.open_capture("adc_data.bin", config="radar.cfg")
+        >>> rfradar.dca1000_words(chip.raw(slice(2)), chip.profile).tofile("two.bin")
+    """
     if profile.word_order == "rdif":
         raise ValueError("an xWRL's scrambled words are read, but not written")
     if profile.real:

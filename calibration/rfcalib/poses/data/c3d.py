@@ -16,6 +16,16 @@ def write_c3d(poses: Poses, path: Path) -> list[Path]:
     """Write `path`; for several people `<stem>_P1.c3d`, `<stem>_P2.c3d` and so on instead.
 
     The format has a rate and no times, so a gap becomes frames whose points are marked invalid.
+
+    Args:
+        poses: The poses.
+        path: The file to write.
+
+    Returns:
+        The files that were written.
+
+    Examples:
+        >>> rfcalib.write_c3d(poses, Path("poses.c3d"))
     """
     import ezc3d
 

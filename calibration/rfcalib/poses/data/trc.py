@@ -12,7 +12,18 @@ _Y_UP = [1, 2, 0]
 
 
 def write_trc(poses: Poses, path: Path) -> list[Path]:
-    """Write `path`; for several people `<stem>_P1.trc`, `<stem>_P2.trc` and so on instead."""
+    """Write `path`; for several people `<stem>_P1.trc`, `<stem>_P2.trc` and so on instead.
+
+    Args:
+        poses: The poses.
+        path: The file to write.
+
+    Returns:
+        The files that were written.
+
+    Examples:
+        >>> rfcalib.write_trc(poses, Path("poses.trc"))
+    """
     markers = [marker_name(name) for name in poses.skeleton.keypoints]
     frames, paths = len(poses.time_ns), paths_by_person(poses, path)
     time_s = (poses.time_ns - poses.time_ns[0]) / 1e9

@@ -50,6 +50,20 @@ def triangulate(
     any common scale. Frames are evenly spaced in time, and `lag_frames` [camera, frame] says how
     much later than its frame each view was exposed. Unless `find_delays` is off, a further
     constant delay per camera is found from the motion, where the motion shows one.
+
+    Args:
+        cameras: The calibrated cameras.
+        pixels: One person's keypoints in each camera.
+        weight: By default all detections count alike.
+        lag_frames: By default 0.
+        find_delays: Whether to look for each camera's constant delay.
+
+    Returns:
+        The result, with `position_m`, `error_m`, `views` and `delay_frames`.
+
+    Examples:
+        >>> pixels = np.stack([camera.project(poses.position_m[:, 0]) for camera in cameras])
+        >>> rfcalib.triangulate(cameras, pixels).position_m
     """
     pixels = np.asarray(pixels)
     _check(cameras, pixels, weight)

@@ -81,7 +81,18 @@ def _refuse_other_content(run: Path, config: RunConfig) -> None:
 
 
 def newest_run(runs_dir: Path, poses_only: bool = False) -> Path:
-    """The finished run that was trained last."""
+    """The finished run that was trained last.
+
+    Args:
+        runs_dir: The folder that holds the runs.
+        poses_only: Pass over activity models.
+
+    Returns:
+        Its folder.
+
+    Examples:
+        >>> reference.newest_run(Path("runs"))
+    """
     models = sorted(runs_dir.glob(f"*/{MODEL}"), key=lambda model: model.stat().st_mtime_ns)
     if poses_only:
         models = [model for model in models if "baseline" in load_tensors(model)[0]]

@@ -36,7 +36,22 @@ def predict_poses(
     outputs: Sequence[Path],
     device: str | None = None,
 ) -> dict[str, Any]:
-    """Write everyone's poses in a recording to each of `outputs`: .npz, .trc, .c3d or .mp4."""
+    """Write everyone's poses in a recording to each of `outputs`: .npz, .trc, .c3d or .mp4.
+
+    Args:
+        run: The run's folder.
+        recording: A take or raw files.
+        outputs: The files to write.
+        device: `cuda`, `mps` or `cpu`; by default the first that is present.
+
+    Returns:
+        A dict with `run`, `model`, `samples`, `poses` (samples with someone in them), `people` (the
+        most at once), `dropped` (by reason), `notes` and `outputs`.
+
+    Examples:
+        >>> recording = reference.Recording.of_files([Path("capture"), Path("upright")])
+        >>> reference.predict_poses(reference.newest_run(Path("runs")), recording, [Path("a.npz")])
+    """
     if unknown := [path for path in outputs if path.suffix.lower() not in OUTPUTS]:
         raise InputError(f"Cannot write {unknown[0]}: an output must end in {', '.join(OUTPUTS)}.")
     trained = load_model(run, device)
