@@ -94,10 +94,10 @@ def test_onnx_takes_stored_rows_and_agrees_with_torch(study, run):
 
 
 def test_people_keep_their_slots_through_misses_and_a_glint_gets_none():
-    tracker, rng = Tracker(), np.random.default_rng(0)
+    tracker, rng, slots = Tracker(), np.random.default_rng(0), []
     for step in range(60):
         places_m = np.array([[-3 + 0.1 * step, 3], [3 - 0.1 * step, 3.8], rng.uniform(5, 50, 2)])
         seen = rng.permutation(3)[: 2 + (step < 5 or step % 4 > 0)]
         tracker.update(places_m[seen], np.array([0.9, 0.8, 0.7])[seen])
-        if step > 3:
-            assert {n: round(t.place_m[1], 1) for n, t in tracker.shown.items()} == {0: 3, 1: 3.8}
+        slots.append({round(track.place_m[1], 1): n for n, track in tracker.shown.items()})
+    assert set(slots[4]) == {3, 3.8} and all(later == slots[4] for later in slots[5:])

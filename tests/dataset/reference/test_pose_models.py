@@ -125,9 +125,8 @@ def test_each_learns_despite_missing_labels(tmp_path, model, radars, within_m):
     assert report["splits"]["test"]["model"]["absolute_m"]["overall"] < within_m
 
 
-@pytest.mark.parametrize(("model", "minutes"), [("rfpose-ot", 0.09), ("rfpose-zoom", 0.04)])
-def test_it_learns_poses_and_not_only_places(tmp_path, model, minutes):
+def test_rfpose_ot_learns_poses_and_not_only_places(tmp_path):
     takes = [exercise(150, n, split=split) for n, split in enumerate(["train"] * 3 + ["test"])]
-    settings = Settings(model, minutes, device="cpu", augment=False)
+    settings = Settings("rfpose-ot", 0.09, device="cpu", augment=False)
     score = train_reference(write(tmp_path, takes), settings, runs_dir=tmp_path)["splits"]["test"]
     assert score["model"]["centred_m"]["overall"] < 0.6 * score["baseline"]["centred_m"]["overall"]

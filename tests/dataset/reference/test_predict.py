@@ -92,7 +92,7 @@ def test_another_waveform_is_refused(study, run, tmp_path):
     ("arguments", "words"),
     [
         ("lab1/7", "no take 'lab1/7'"),
-        ("lab1/1 -o poses.csv", "must end in .npz, .trc or .mp4"),
+        ("lab1/1 -o poses.csv", "must end in .npz, .trc, .c3d, .mp4"),
         ("lab1/1 --upside-down 1", "knows its own radars"),
         ("{raw} {raw} --config {config} --config {config}", "2 capture(s) were given"),
         ("{raw} {raw} --config {config}", "2 captures and 1 --config"),

@@ -137,7 +137,7 @@ class PresenceFeed(HeatmapFeed):
         level_db = rows.float()[:, None]
         some_db = level_db[..., ::3, ::3].flatten(1).sort(dim=1).values
         noise_db = some_db[:, some_db.shape[1] // 2, None, None, None]
-        power = ((level_db - noise_db).clamp(-20, RANGE_DB) * (math.log(10) / 10)).exp()
+        power = ((level_db - noise_db).clamp(-20.0, RANGE_DB) * (math.log(10) / 10)).exp()
         return avg_pool2d(power, shape.coarsening).sqrt().half()
 
     def row_shape(self, shape: Shape) -> tuple[int, ...]:

@@ -156,7 +156,6 @@ class PublishedModel(PoseModel):
 
 class RFPoseOT(PublishedModel):
     transport = centred = True
-    rematched = True
 
     @classmethod
     def sized_as(cls) -> type[PoseModel]:
@@ -196,10 +195,7 @@ class RFPoseOT(PublishedModel):
 
         def feature_distance(batch: Batch) -> Tensor:
             target = pose_encoder(batch["pose"]).float()
-            source = self.rf_encoder(batch["inputs"])
-            if self.rematched:
-                return transport_loss(source, target)
-            return (source - target).abs().sum(dim=1).mean()
+            return transport_loss(self.rf_encoder(batch["inputs"]), target)
 
         return [
             phase(
