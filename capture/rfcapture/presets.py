@@ -173,7 +173,7 @@ def _radar(
         f'driver = "{driver}"',
         f'config = "{config}"',
         *(line for line in lines if not (simulated and '""' in line)),
-        f"{off}position_m = {mounting[0]}  # the array's centre, taped from the board on the floor",
+        f"{off}position_m = {mounting[0]}  # the array's centre, measured from the floor's board",
         f"{off}axis = {mounting[1]}  # along the array",
     )
 

@@ -19,8 +19,11 @@ from rfcore.errors import InputError
 from rfcore.skeleton import L_HIP, NECK, R_HIP
 from rfrig.review.marks import Marks
 from rfrig.review.page import Review, serve_review
+from rfrig.review.ranking import Ranking
 from rfrig.review.seeking import seeking_source
+from rfrig.review.stored import StoredSamples
 from rfrig.sim.bulk import Plan, simulate
+from tests.dataset.reference.walks import walk, write
 from tests.tools.browser import MARKUP, look
 from tests.tools.filmed import REFUSED
 from tests.tools.test_report import brightest_m
@@ -91,6 +94,14 @@ def test_the_worst_label_is_found_dropped_and_brought_back(filmed, tab):
     tab.keyboard.press("ArrowRight")
     said(tab, "No contact")
     look(tab, "review-lost", "#said")
+
+
+def test_a_span_of_a_good_take_is_no_longer_than_its_fault(tmp_path):
+    error_m = np.random.default_rng(0).uniform(0.07, 0.075, (100, 1, 14))
+    error_m[40:45, 0, 3] = 0.09
+    path = write(tmp_path, [walk(100, pose_error_m=error_m)], ratio="100/0")
+    worst = Ranking(StoredSamples(rfdataset.open(path))).labels({})[0]
+    assert worst.end_s - worst.start_s == pytest.approx(0.4)
 
 
 def test_any_sample_is_reached_and_every_picture_follows(filmed, tab):

@@ -153,7 +153,7 @@ def _from_board(study: Study, step: Step, take: Take) -> CameraCalibration:
             f"calibration. {re.split('[.:]', str(error))[0]}."
         )
     if step.before:
-        return calibration.noted("The origin is new: tape the radars from the board again.")
+        return calibration.noted("The origin is new: measure the radars' positions again.")
     return calibration
 
 

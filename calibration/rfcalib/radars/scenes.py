@@ -32,7 +32,7 @@ _NOTABLE_SHIFT_NS = 50_000_000
 _TRUSTED = "failed its check, and is used because takes.csv says trust_placement"
 _ADVICE = (
     "Record one person walking for 30 s all over the area, with turns and changes of pace, in the "
-    "same scene; or tape position_m and axis into rig.toml before recording. If a radar was moved, "
+    "same scene; or measure position_m and axis for rig.toml before recording. If a radar moved, "
     "give the takes since then their own placement in takes.csv, or trim or exclude this one "
     "there. If you know that the placement is right, set trust_placement there."
 )

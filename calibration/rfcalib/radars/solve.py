@@ -106,7 +106,7 @@ def untimed(radar: RadarPlacement) -> RadarPlacement:
 
 def _fit_unaided(echoes: Echoes, labels: Labels) -> Fit:
     if echoes.resolution.cosine > _WIDE_BEAM:
-        raise UndeterminedError("its beam is too wide to place it without a taped mounting")
+        raise UndeterminedError("its beam is too wide to place it without a measured position")
     if len(echoes.time_s) < MIN_FRAMES:
         raise UndeterminedError(f"only {len(echoes.time_s)} of its frames show a moving echo")
     if labels.track_spread_m[0] < _MIN_BREADTH_M:

@@ -150,7 +150,7 @@ def of_samples(record: StoredTake, median_error_m: float) -> Iterator[Finding]:
         yield Finding("check", found, look, take)
     for name, radar in record.radars.items():
         if record.labels and radar.source == "taped":
-            found = f"{take}: radar '{name}' is placed by tape alone."
+            found = f"{take}: radar '{name}' is placed by its measured position alone."
             yield Finding("check", found, f"Run `{_walk_command(record.scene)}`.", take)
     for note in record.notes:
         if not note.startswith("It is damaged"):  # `of_streams` says how

@@ -14,7 +14,7 @@ from rfrig.review.stored import StoredSamples
 from rfrig.review.views import flag_names
 
 MOST_SPANS = 50
-_SPAN_SHARE = 0.6  # of its peak; the neighbours of one wrong pose seem to jump half as far
+_SPAN_SHARE = 0.6  # of its peak's rise; the neighbours of one wrong pose seem to jump half as far
 _BRIDGE_NS = 10**9
 _AT_ONCE = 2048  # samples, which then stay in the processor's cache
 
@@ -120,9 +120,13 @@ class Ranking:
     def _peaks(self, score: Floats, why: Callable[[int], str]) -> Iterator[Span]:
         """Each peak, with the samples around it that are nearly as bad."""
         samples, left = self._samples, np.nan_to_num(score)
-        while len(left) and left[peak := int(left.argmax())] > 0:
+        # Every label has some error, so a share of the peak alone would span a whole good take.
+        usual = np.median(left[left > 0]) if left.any() else np.inf
+        while len(left) and left[peak := int(left.argmax())] >= usual:
             own = samples.of_take(int(samples["take"][peak]))
-            bad = own.start + np.flatnonzero(left[own] >= _SPAN_SHARE * left[peak])
+            bad = own.start + np.flatnonzero(
+                left[own] - usual >= _SPAN_SHARE * (left[peak] - usual)
+            )
             group = (np.diff(samples["time_ns"][bad], prepend=0) > _BRIDGE_NS).cumsum()
             first, last = bad[group == group[np.searchsorted(bad, peak)]][[0, -1]]
             left[max(first - 1, own.start) : min(last + 2, own.stop)] = 0

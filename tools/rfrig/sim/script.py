@@ -37,7 +37,7 @@ def true_mountings(rig: Rig) -> dict[str, Rigid]:
     for name, radar in rig.radars.items():
         if radar.position_m is None or radar.axis is None:
             raise InputError(
-                f"The simulator puts radar '{name}' where rig.toml says it is taped. "
+                f"The simulator puts radar '{name}' at its measured position in rig.toml. "
                 "Give it a position_m and an axis there."
             )
         mountings[name] = studio.true_mounting(radar.position_m, radar.axis)

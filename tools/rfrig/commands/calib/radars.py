@@ -38,7 +38,7 @@ from rfrig.commands.common import (
     "range_m",
     type=click.FloatRange(0.5, 100),
     metavar="METRES",
-    help="With --reflector: its taped distance from the radar.",
+    help="With --reflector: its measured distance from the radar.",
 )
 @click.option("--config", type=EXISTING_FILE, help="With --reflector: the capture's chirp profile.")
 @click.option("-o", "--output", type=OUTPUT_FILE, help="With --reflector: the .mat file to write.")
