@@ -20,7 +20,7 @@ def bursts(raw: Ints, standing: Ints) -> Bools:
     power = np.einsum("...i,...i", change, change)
     power[..., : power.shape[-1] // 8] /= _SETTLING
     usual = np.median(power[..., ::3], axis=-1, keepdims=True)
-    few = max(1.0, 4 / raw.shape[3]) ** 0.5  # the noise of fewer receivers has longer tails
+    few = max(1.0, 4 / raw.shape[3])  # the noise of fewer receivers has longer tails
     hit = power > few * _BURST * np.maximum(usual, max(np.median(usual), change.shape[-1]))
     hit[..., 1:] |= hit[..., :-1].copy()
     hit[..., :-1] |= hit[..., 1:].copy()
