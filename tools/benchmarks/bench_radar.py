@@ -80,7 +80,7 @@ def heatmaps(scratch: Path) -> Iterator[Figure]:
     )
 
     frames = np.tile(scenes, (64, 1, 1, 1, 1))
-    ours_s, theirs_s = best_seconds(lambda: np.abs(imager(frames)), lambda: peer(frames))
+    ours_s, theirs_s = best_seconds(lambda: imager(frames, magnitudes=True), lambda: peer(frames))
     ours_ms, theirs_ms = 1e3 * ours_s / len(frames), 1e3 * theirs_s / len(frames)
     yield Figure(
         "Heatmap speed over OpenRadar's chain, one loop, 256 frames",

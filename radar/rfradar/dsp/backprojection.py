@@ -27,6 +27,7 @@ _SECTOR_CHANNELS = 8  # a sector is about this many beams wide
 _BANDS_PER_ROOT_M = 4  # bands are narrow near the array, where the wavefront changes fastest
 _TABLE_STEPS = 1024  # tabulated interpolation weights per bin
 _BLOCK_CELLS = 512
+_CACHED_CHANNELS = 2  # of a batch, whose transforms stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,7 @@ class BackProjection:
         wanted: Ints,
     ) -> None:
         self._profile, self._channels = profile, channels
-        self._window = window.astype(np.complex64)[:, None]
+        self._window = window.astype(np.complex64)
         self._length = scipy.fft.next_fast_len(math.ceil(_OVERSAMPLING * profile.samples), True)
         self._step_m = profile.range_bin_m * profile.samples / self._length
         self._table, self._reach = self._interpolation(window)
@@ -74,7 +75,8 @@ class BackProjection:
             self._row[cells] = first_row + made.slot
         first_bin = min(p.first_bin for p in self._patches)
         last_bin = max(p.first_bin + len(p.weights) + self._taps - 1 for p in self._patches)
-        self._bins = np.arange(first_bin, last_bin)
+        self._bins = np.arange(first_bin, last_bin) % self._length
+        self._first_bin = first_bin
         self._spare: list[Complexes] = []  # work space: a new thread's fresh pages are slow
 
     def __call__(self, signals: Complexes, out: np.ndarray) -> None:
@@ -89,7 +91,7 @@ class BackProjection:
         rows[0] = 0
         for patch, first_row in zip(self._patches, self._first_rows, strict=True):
             rings, slots, width = patch.weights.shape
-            first = patch.first_bin - self._bins[0]
+            first = patch.first_bin - self._first_bin
             reduced = patch.basis @ bins[first : first + rings + self._taps - 1]
             # Neighbouring rings share all their taps but one.
             taps = np.ndarray((rings, width, frames), reduced.dtype, reduced, 0, reduced.strides)
@@ -104,14 +106,15 @@ class BackProjection:
     def _range_bins(self, signals: Complexes) -> Complexes:
         """[bin, channel, frame]"""
         frames, channels, samples = signals.shape
-        padded = np.empty((self._length, channels), np.complex64)  # small enough to stay cached
-        bins = np.empty((frames, len(self._bins), channels), np.complex64)
-        for signal, place in zip(signals, bins, strict=True):
-            np.multiply(signal.T, self._window, out=padded[:samples], casting="same_kind")
-            padded[samples:] = 0
-            spectrum = scipy.fft.fft(padded, axis=0, overwrite_x=True)
-            spectrum.take(self._bins, axis=0, out=place, mode="wrap")
-        return np.ascontiguousarray(bins.transpose(1, 2, 0))
+        padded = np.empty((_CACHED_CHANNELS, frames, self._length), np.complex64)
+        bins = np.empty((len(self._bins), channels, frames), np.complex64)
+        for first in range(0, channels, _CACHED_CHANNELS):
+            some, part = slice(first, first + _CACHED_CHANNELS), padded[: channels - first]
+            np.multiply(signals[:, some].swapaxes(0, 1), self._window, out=part[..., :samples])
+            part[..., samples:] = 0
+            spectrum = scipy.fft.fft(part, overwrite_x=True)
+            bins[:, some] = spectrum.take(self._bins, axis=2).transpose(2, 0, 1)
+        return bins
 
     def _patch(self, depth_m: Floats, across_m: Floats) -> _Patch:
         ring, weights = self._cell_weights(depth_m, across_m)

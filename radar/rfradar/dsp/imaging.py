@@ -87,8 +87,13 @@ class Imager:
         self.cells_out_of_range = len(range_m) - len(inside)
         self._project = BackProjection(profile, self.channels, self.window, depth, across, inside)
 
-    def __call__(self, frames: Complexes, loop: int = 0) -> Complexes:
-        """complex64 [frame, depth, across] of one loop of [frame, loop, chirp, rx, sample]."""
+    def __call__(
+        self, frames: Complexes, loop: int = 0, *, magnitudes: bool = False
+    ) -> np.ndarray:
+        """complex64 [frame, depth, across] of one loop of [frame, loop, chirp, rx, sample].
+
+        `magnitudes` gives float32 absolute values, in less time and half the memory.
+        """
         profile = self.profile
         expected = (profile.chirps, profile.receivers, profile.samples)
         if frames.ndim not in (4, 5) or frames.shape[-3:] != expected:
@@ -97,14 +102,16 @@ class Imager:
                 f"[frame, loop, chirp, rx, sample] ending in {expected}."
             )
         if frames.ndim == 4:
-            return self(frames[None], loop)[0]
-        out = np.empty((len(frames), *self.shape), np.complex64)
+            return self(frames[None], loop, magnitudes=magnitudes)[0]
+        out = np.empty((len(frames), *self.shape), np.float32 if magnitudes else np.complex64)
         rounds = math.ceil(len(frames) / (self.batch * cores())) or 1
         size = math.ceil(len(frames) / (rounds * cores())) or 1
 
         def work(first: int) -> None:
             chosen = slice(first, first + size)
-            self.focus(frames[chosen, loop][:, *self.channels] * self._gain, out[chosen])
+            signals = frames[chosen, loop][:, *self.channels].astype(np.complex64, copy=False)
+            signals *= self._gain
+            self.focus(signals, out[chosen])
 
         if len(frames) == 1:
             work(0)

@@ -21,33 +21,34 @@ def dca1000_frames(words: Ints, profile: Profile) -> Ints:
         >>> rfradar.dca1000_frames(np.fromfile("adc_data.bin", np.int16), chip.profile)
     """
     chirps, samples, receivers = profile.chirps, profile.samples, profile.receivers
-    parts = 1 if profile.real else 2
     if profile.word_order == "rdif":
         words = _unscrambled(words)
     if profile.bits < 16:
         words = words << 16 - profile.bits >> 16 - profile.bits  # extends the sign
     if profile.lanes == 4:
-        lanes = words.reshape(-1, chirps, samples, parts, profile.sent_receivers)
+        lanes = words.reshape(-1, chirps, samples, 2 - profile.real, profile.sent_receivers)
         if receivers < profile.sent_receivers:
             lanes = lanes[..., np.argsort(~heard_lanes(words), kind="stable")[:receivers]]
-        planes = list(np.moveaxis(lanes, 3, 0))
+        groups = lanes.swapaxes(3, 4)
     else:
-        streams: list[Ints]
-        if _in_twos(profile):  # two I words, or two Q words, move as one item
-            streams = [words.view(np.int32)[part::2].copy().view(np.int16) for part in (0, 1)]
-        else:
-            streams = [words[part::parts] for part in range(parts)]
-        if profile.interleaved:
-            planes = [s.reshape(-1, chirps, samples, receivers) for s in streams]
-        else:
-            planes = [s.reshape(-1, chirps, receivers, samples).swapaxes(2, 3) for s in streams]
-    if profile.real:
-        planes.append(np.zeros_like(planes[0]))
-    elif profile.pairing.startswith("q"):
-        planes.reverse()
-    out = np.empty((*planes[0].shape, 2), np.int16)
-    out[..., 0], out[..., 1] = planes
-    return out
+        groups = words.reshape(-1, 1 if profile.real else 4 if _in_twos(profile) else 2)
+    pairs = _as_pairs(groups, profile.pairing).view(np.int32)  # I and Q change axes as one item
+    if profile.lanes != 4 and not profile.interleaved:
+        pairs = np.ascontiguousarray(pairs.reshape(-1, receivers, samples).swapaxes(1, 2))
+    return pairs.reshape(-1, chirps, samples, receivers, 1).view(np.int16)
+
+
+def _as_pairs(groups: Ints, pairing: str) -> Ints:
+    """I, Q, I, Q of [..., word], in which the I words and the Q words stand together.
+
+    A group of one word is a real sample.
+    """
+    each = max(1, groups.shape[-1] // 2)
+    pairs = np.zeros((*groups.shape[:-1], 2 * each), np.int16)
+    q_first = groups.shape[-1] > 1 and pairing.startswith("q")
+    for word in range(groups.shape[-1]):
+        pairs[..., 2 * (word % each) + (word // each ^ q_first)] = groups[..., word]
+    return pairs
 
 
 def heard_lanes(words: Ints) -> Bools:
