@@ -42,13 +42,14 @@ class Shape:
     frames_per_step: int = LAGS
     spread: list[list[float]] | None = None  # [(mean, deviation), feature] of the training points
     unlabelled: list[int] | None = None  # keypoints that no training sample has
+    log_from: float | None = None  # levels are logarithmic above this share of a map's peak
 
     @property
     def steps(self) -> int:
         return self.frames // self.frames_per_step
 
     def to_dict(self) -> dict[str, Any]:
-        later = ("skeleton", "frames_per_step", "spread", "unlabelled")
+        later = ("skeleton", "frames_per_step", "spread", "unlabelled", "log_from")
         kept = {k: v for k, v in vars(self).items() if k not in later or v != getattr(Shape, k)}
         return kept | ({"skeleton": self.skeleton.to_dict()} if "skeleton" in kept else {})
 
@@ -69,6 +70,7 @@ class PoseModel(Model):
     # Each is a coarsening and a narrowing; the dearest comes first.
     sizes: ClassVar[tuple[tuple[int, int], ...]] = ((1, 1),)
     coarsest_cell_m: ClassVar[float] = 0.2
+    log_from: ClassVar[float | None] = None
     augments_itself: ClassVar[bool] = False
     sample_s: ClassVar[float] = SAMPLE_S
     most_held_out: ClassVar[float] = 0.34  # for validation; beyond it a finer unit is kept whole

@@ -49,6 +49,7 @@ def plan(
     field = data.fields_of(model.reads)[0]
     chosen = train.spread(1 + _EXAMPLE_BYTES // data.store.form(field).row_bytes)
     base, rows = _shape(train, feed, context, augment), data.read(chosen, [field])[field]
+    base = replace(base, log_from=earlier.shape.log_from if earlier else model.log_from)
     shapes = [
         feed.fitted(replace(base, coarsening=coarsening, narrowing=narrowing), model, rows)
         for coarsening, narrowing in (

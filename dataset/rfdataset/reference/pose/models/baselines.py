@@ -60,8 +60,9 @@ class MMPose(PublishedModel):
         self.output.bias.data.copy_(torch.tensor(shape.mean_pose_m).flatten())
 
     def forward(self, heatmaps: Tensor) -> Tensor:
+        levels = self.levels(heatmaps)
         views = [
-            view(heatmaps[:, radar].contiguous(memory_format=torch.channels_last))
+            view(levels[:, radar].contiguous(memory_format=torch.channels_last))
             for radar, view in enumerate(self.views)
         ]
         features = self.hidden(torch.cat(views, dim=1)).float()
@@ -81,7 +82,7 @@ class RFPose3D(PublishedModel):
     A voxel's score is the sum of its scores in the planes, so the volume is never built.
     """
 
-    coarsest_cell_m = CELL_M
+    coarsest_cell_m, log_from = CELL_M, None  # its windows are logarithmic already
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -152,6 +153,12 @@ class PublishedModel(PoseModel):
     contexts = (1, 5)  # coarse cells blur the limbs, so the heading has to come from motion
     sizes = ((1, 1), (2, 1), (2, 2), (2, 4), (4, 2), (4, 4))
     paper_radars = 2
+    log_from: ClassVar[float | None] = 0.05  # a fan may outshine the person by far
+
+    def levels(self, heatmaps: Tensor) -> Tensor:
+        """From 0 to about 1."""
+        share = self.shape.log_from
+        return (heatmaps / share).add_(1).log_().div_(3) if share else heatmaps
 
 
 class RFPoseOT(PublishedModel):
@@ -175,7 +182,7 @@ class RFPoseOT(PublishedModel):
             self.pose_encoder = nn.Sequential(volume, *layers, *_embedding(size))
 
     def forward(self, heatmaps: Tensor) -> Tensor:
-        return self.predictor(self.rf_encoder(heatmaps))
+        return self.predictor(self.rf_encoder(self.levels(heatmaps)))
 
     def phases(self) -> list[Phase]:
         # At the first two rates, a short run finds the person but not which way they face.
@@ -195,7 +202,7 @@ class RFPoseOT(PublishedModel):
 
         def feature_distance(batch: Batch) -> Tensor:
             target = pose_encoder(batch["pose"]).float()
-            return transport_loss(self.rf_encoder(batch["inputs"]), target)
+            return transport_loss(self.rf_encoder(self.levels(batch["inputs"])), target)
 
         return [
             phase(
