@@ -1,10 +1,12 @@
 """Running array work on every core."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,13 +30,24 @@ def only_cores(count: int) -> Iterator[None]:
         _limits.remove(count)
 
 
+def without_library_threads() -> AbstractContextManager[object]:
+    """Keeps BLAS and OpenMP from starting threads of their own."""
+    return _libraries(len(sys.modules)).limit(limits=1)
+
+
+@lru_cache(1)
+def _libraries(modules: int) -> Any:
+    """Finding them takes milliseconds, and only an import adds one."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 @contextmanager
 def thread_pool() -> Iterator[ThreadPoolExecutor]:
     """One thread per core, with BLAS kept from starting its own on top of them."""
-    from threadpoolctl import threadpool_limits
-
     pool = ThreadPoolExecutor(cores())
-    with threadpool_limits(1):
+    with without_library_threads():
         try:
             yield pool
         finally:
@@ -42,5 +55,6 @@ def thread_pool() -> Iterator[ThreadPoolExecutor]:
 
 
 def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    items = list(items)
     with thread_pool() as pool:
-        return list(pool.map(function, items))
+        return list((pool.map if len(items) > 1 else map)(function, items))

@@ -57,10 +57,8 @@ def trd_cube(
         for frame in chosen:
             range_doppler(frames[frame], out[frame], remove_static=remove_static)
 
-    if len(frames) == 1:
-        work(range(1))
-    else:
-        in_threads(work, [range(first, len(frames), cores()) for first in range(cores())])
+    threads = min(cores(), len(frames))
+    in_threads(work, [range(first, len(frames), threads) for first in range(threads)])
     return out
 
 

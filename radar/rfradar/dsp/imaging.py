@@ -87,9 +87,7 @@ class Imager:
         self.cells_out_of_range = len(range_m) - len(inside)
         self._project = BackProjection(profile, self.channels, self.window, depth, across, inside)
 
-    def __call__(
-        self, frames: Complexes, loop: int = 0, *, magnitudes: bool = False
-    ) -> np.ndarray:
+    def __call__(self, frames: Complexes, loop: int = 0, *, magnitudes: bool = False) -> np.ndarray:
         """complex64 [frame, depth, across] of one loop of [frame, loop, chirp, rx, sample].
 
         `magnitudes` gives float32 absolute values, in less time and half the memory.
@@ -113,10 +111,7 @@ class Imager:
             signals *= self._gain
             self.focus(signals, out[chosen])
 
-        if len(frames) == 1:
-            work(0)
-        else:
-            in_threads(work, range(0, len(frames), size))
+        in_threads(work, range(0, len(frames), size))
         return out
 
     def focus(self, signals: Complexes, out: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from rfcalib.poses.triangulate.medians import median
 from rfcalib.poses.triangulate.rays import SYMMETRIC, Rays
 from rfcore.arrays import Bools, Floats, Ints
 from rfcore.skeleton import KEYPOINTS, LIMB_BONES, MIRROR
+from rfcore.workers import in_threads
 
 AGREE_SIGMAS = 6.0
 AGREE_RAD = 0.06  # however noisy the data, a ray that misses by 24 cm at 4 m does not agree
@@ -43,17 +44,21 @@ def intersect(
     """
     cameras, frames, keypoints = rays.x.shape
     step = max(1, _BLOCK_RAYS // (cameras * max(keypoints, 1)))
-    with np.errstate(all="ignore"):
-        if noise_px is None:
+    if noise_px is None:
+        with np.errstate(all="ignore"):
             noise_px = _measure_noise(rays[:: max(1, rays.x.size // _PILOT_RAYS)])
-        position_m, covariance = np.empty((3, frames, keypoints)), np.empty((6, frames, keypoints))
-        weight, swapped = np.empty_like(rays.x), np.empty(rays.x.shape, bool)
-        for first in range(0, frames, step):
-            part = slice(first, first + step)
+    position_m, covariance = np.empty((3, frames, keypoints)), np.empty((6, frames, keypoints))
+    weight, swapped = np.empty_like(rays.x), np.empty(rays.x.shape, bool)
+
+    def work(first: int) -> None:
+        part = slice(first, first + step)
+        with np.errstate(all="ignore"):
             fit = _Fit(rays[part], noise_px, None if start_m is None else start_m[part])
             fit.settle()
             position_m[:, part], covariance[:, part], weight[:, part] = fit.finish()
-            swapped[:, part] = fit.swapped
+        swapped[:, part] = fit.swapped
+
+    in_threads(work, range(0, frames, step))
     views = np.count_nonzero(weight, axis=0)
     # Among many wild rays, some two always meet by chance.
     unknown = (views < 2) | (3 * views < rays.seen.sum(axis=0)) | ~(covariance[0] > 0)

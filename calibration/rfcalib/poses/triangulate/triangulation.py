@@ -1,11 +1,9 @@
 """From matched 2D keypoints to 3D ones."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from rfcalib.cameras.camera import Camera
 from rfcalib.poses.triangulate.intersection import intersect, radius_95
@@ -14,6 +12,7 @@ from rfcalib.poses.triangulate.sides import settle_sides
 from rfcalib.poses.triangulate.timing import remaining_delays, to_nearest_frames, without_lag
 from rfcore.arrays import Bools, Floats, Ints
 from rfcore.errors import InputError
+from rfcore.workers import without_library_threads
 
 _MAX_ROUNDS = 8
 _SETTLED_FRAMES = 0.01
@@ -69,12 +68,9 @@ def triangulate(
     _check(cameras, pixels, weight)
     lag = np.broadcast_to(0.0 if lag_frames is None else lag_frames, pixels.shape[:2])
     # The matrix products are small: waking BLAS's threads for each costs more than it gains.
-    with _libraries().limit(limits=1, user_api="blas"):
+    with without_library_threads():
         rays = Rays.from_pixels(Viewpoints(cameras), pixels, weight)
         return _solve(rays, np.nan_to_num(lag), find_delays)
-
-
-_libraries = functools.cache(ThreadpoolController)
 
 
 def _solve(filed: Rays, stated_lag: Floats, find_delays: bool) -> Triangulation:
