@@ -19,9 +19,10 @@ from rfcapture.streamfiles import CLOCK_FILE, StreamWriter
 from rfcore.skeleton import NECK
 from rfdataset.storage.records import StoredTake
 from rfrig.report import findings, scrubber
+from rfrig.sim.bulk import Plan, simulate
 from rfrig.web import pages, pictures
 from tests.calibration.poses import scenes
-from tests.dataset.studies import RADARS, SMALL, array_take, contents
+from tests.dataset.studies import RADARS, SMALL, array_take, chip_study, contents
 from tests.tools.browser import MARKUP, look
 from tests.tools.filmed import REFUSED, pause
 from tools.benchmarks.bench_pages import DRIFT, drifting_clock, logged_take
@@ -72,6 +73,16 @@ def test_a_takes_skeleton_lies_on_its_echo_and_the_study_is_left_alone(run, film
     assert str(filmed.root) not in outcome["html"]
 
 
+def test_streams_and_labels_come_first_and_a_still_person_is_no_weak_echo(run, tmp_path):
+    study = chip_study(tmp_path)
+    simulate(study, Plan(seconds=4, true_labels=True, activities=["breathe"], effects=[]))
+    said = run("rfdataset report room1/1", cwd=study.root).stdout
+    assert said.startswith("Streams: good.\nLabels: 1 person, with 100 % of the keypoints.\n")
+    assert "weak echo" not in said
+    rfdataset.build(study, workers=1, products=["heatmap"])
+    assert "weak echo" in run("rfdataset report", cwd=study.root).stdout
+
+
 def test_an_upright_radars_map_is_stood_up_with_its_skeleton(tmp_path):
     take = array_take(20, pose_m=np.tile([0, 3.25, 2.25], (20, 1, 14, 1)), radars=PLACED)
     take.heatmaps_db["vertical"][:, :, 6, 12] = 90  # 3.25 m deep and 1.25 m up the array
@@ -98,6 +109,7 @@ def test_a_failed_take_gets_its_gaps_clock_fits_and_steps(run, tmp_path):
     outcome, facts = report(run, "lab/1", cwd=tmp_path)
     gap = "lab/0001: cam01 lost 30 frames; its longest gap is from 4.9 s to 8.0 s."
     assert gap in outcome["found"]
+    assert run("rfdataset report lab/1", cwd=tmp_path).stdout.startswith(f"Streams: damaged. {gap}")
     assert [group["advice"] for group in outcome["findings"]] == [
         "Run `rfcapture record --scene lab --board` first.",
         "Run `rfcapture record --scene lab --subject 's 7'`.",

@@ -1,7 +1,7 @@
 """Gathering what is known about a take or a dataset into one page."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
@@ -18,18 +18,12 @@ from rfcore.errors import InputError, RigError
 from rfcore.files import write_text
 from rfcore.joints import side_of
 from rfcore.progress import track
-from rfcore.scratch import scratch_folder
 from rfcore.skeleton import BODY, Skeleton
-from rfdataset import Dataset, Grid, SplitRules
-from rfdataset.products.contents import Contents
+from rfdataset import Dataset
 from rfdataset.reading.summary import describe, split_table
-from rfdataset.sources.study import default_products
-from rfdataset.sources.takes import take_samples
-from rfdataset.splits.plan import SplitPlan
-from rfdataset.writing.assembly import assembling
-from rfdataset.writing.workers import Workers
 from rfrig.report import charts, findings, scrubber
 from rfrig.report.findings import Finding
+from rfrig.report.samples import as_dataset
 from rfrig.report.stills import stills
 from rfrig.review.recorded import recorded_view
 from rfrig.review.stored import StoredSamples
@@ -93,14 +87,20 @@ class _Page:
 
 
 def report_take(
-    study: Study, take: Take, output: Path | None = None, images: bool = False
+    study: Study,
+    take: Take,
+    output: Path | None = None,
+    images: bool = False,
+    announce: Callable[[str], object] = lambda line: None,
 ) -> dict[str, Any]:
     """Calibrates, labels and places as a build would; what refuses the take is a finding.
 
+    `announce` gets a line on the streams, and one on the labels, as soon as each is known.
     Returns the file's `path`, the `verdict`, the answer to `record_again` and the `findings`.
     """
     page = _Page(f"{'Board take' if take.is_board else 'Take'} {take.id}", take.simulated, study)
     page.add_streams(take, fresh=True)
+    announce(_first_on_streams(page.findings))
     page.skeleton, page.typed = study.rig.label_skeleton, _typed([take])
     shown_as_dataset = False
     try:
@@ -116,7 +116,8 @@ def report_take(
                 "cameras": charts.cameras([c.name for c in calibration.cameras], poses),
             }
         else:
-            with _as_dataset(study, take) as data:
+            announce(_first_on_labels(study, take))
+            with as_dataset(study, take) as data:
                 page.about.append(f"{len(data):,} samples; {_labels(data)}")
                 _add_samples(page, data, {take.id: take}, images)
                 shown_as_dataset = True
@@ -171,22 +172,20 @@ def _add_recorded(page: _Page, study: Study, take: Take, images: bool) -> None:
         shown["clip"] = scrubber.recorded_clip(view)
 
 
-@contextmanager
-def _as_dataset(study: Study, take: Take) -> Iterator[Dataset]:
-    """The take alone, through the very steps of a build, on the grid of the study's dataset."""
-    grid = Grid()
-    with suppress(InputError):
-        grid = Grid.from_dict(rfdataset.open(study.dataset_path).attrs["grid"])
-    contents = Contents.of(default_products([take]), grid, study.rig.label_skeleton)
-    try:
-        samples = take_samples(study, take, contents)
-    except InputError as error:
-        raise InputError(f"{take.id}: " * (take.id not in str(error)) + str(error)) from error
-    with scratch_folder(study.root, "report") as folder:
-        path, rules = folder / "take.zarr", SplitRules("100/0", "take", test_tags=())
-        with assembling(path, "a take", Workers(1)) as assembly:
-            assembly.run([samples], contents, SplitPlan(), rules)
-        yield rfdataset.open(path)
+def _first_on_streams(found: list[Finding]) -> str:
+    if harmful := [finding.found for finding in found if finding.again]:
+        return f"Streams: damaged. {harmful[0]}"
+    return "Streams: usable, with points to check." if found else "Streams: good."
+
+
+def _first_on_labels(study: Study, take: Take) -> str:
+    if not rfcalib.can_be_labelled(study, take):
+        return "Labels: none."
+    summary = rfcalib.summarize_poses(rfcalib.ensure_poses(study, take))
+    if not summary["people"]:
+        return "Labels: nobody was found."
+    people = "1 person" if summary["people"] == 1 else f"{summary['people']} people"
+    return f"Labels: {people}, with {100 * summary['keypoints_known']:.0f} % of the keypoints."
 
 
 def _labels(data: Dataset) -> str:

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import click
@@ -30,7 +31,8 @@ def command(
         report = report_dataset(Path(what), output, images)
     elif what:
         study = Study.find(study_dir)
-        report = report_take(study, study.take("/".join(Path(what).parts[-2:])), output, images)
+        take = study.take("/".join(Path(what).parts[-2:]))
+        report = report_take(study, take, output, images, partial(click.echo, err=as_json))
     else:
         report = report_dataset(Study.find(study_dir).dataset_path, output, images)
     if as_json:
