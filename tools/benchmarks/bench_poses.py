@@ -78,7 +78,7 @@ def triangulation(scratch: Path) -> Iterator[Figure]:
             rates = (
                 f"{errors_mm.size / ours_s:,.0f} against {errors_mm.size / peer_s:,.0f} points/s"
             )
-            yield Figure("Its speed over aniposelib's", peer_s / ours_s, "x", None, 4, rates)
+            yield Figure("Its speed over aniposelib's", peer_s / ours_s, "x", None, 8, rates)
             yield from _coverage("The same", errors_mm, result.error_m)
 
 

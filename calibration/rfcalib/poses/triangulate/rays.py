@@ -94,7 +94,7 @@ class Rays:
     ) -> Rays:
         x, y, precision = np.empty((3, *pixels.shape[:3]), np.float32)
         for view, camera in enumerate(viewpoints.cameras):
-            normalized = camera.normalize(pixels[view])
+            normalized = camera.normalize(pixels[view].astype(np.float32))
             x[view], y[view] = normalized[..., 0], normalized[..., 1]
             precision[view] = camera.focal_px**2 * (1 if confidence is None else confidence[view])
         unseen = np.flatnonzero(~(np.isfinite(x + y + precision) & (precision > 0)))
