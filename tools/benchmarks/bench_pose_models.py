@@ -19,7 +19,7 @@ OURS, CAUSAL = "rfpose-track", "rfpose-track-causal"
 _REPEATED = ("rfpose-ot", OURS)
 _FOUND_CM = 50  # a pose that is further from a person on average is not theirs
 KEPT = Path("bench-results/pose-models").absolute()
-MINUTES, SEEDS = 2, 3
+MINUTES, LONGER_MINUTES, SEEDS = 2, 15, 3
 SETS: dict[str, dict[str, Any]] = {
     "train": {"samples": 21_500},
     "test": {"samples": 2100, "activities": ["clips"], "seed": 1},
@@ -94,12 +94,12 @@ def simulated(name: str) -> Path:
     return path
 
 
-def _trained(model: str, seed: int = 0) -> dict[str, Any]:
+def _trained(model: str, seed: int = 0, minutes: float = MINUTES) -> dict[str, Any]:
     """A run's report on the test set, with its least validation error."""
     from rfdataset.reference import Settings, evaluate, train_reference
 
     report = train_reference(
-        simulated("train"), Settings(model, MINUTES, seed=seed), runs_dir=KEPT / "runs"
+        simulated("train"), Settings(model, minutes, seed=seed), runs_dir=KEPT / "runs"
     )
     assert report
     return evaluate(report["run"], simulated("test"))

@@ -14,7 +14,7 @@ from rfcore.errors import InputError
 from rfcore.files import write_json
 from rfdataset.reference.catalogue import default_model, model_class
 from rfdataset.reference.engine.curves import draw_curves
-from rfdataset.reference.engine.devices import choose_machine, joined
+from rfdataset.reference.engine.devices import choose_machine, joined, on_all_cores
 from rfdataset.reference.engine.loop import Trainer
 from rfdataset.reference.engine.model import Task
 from rfdataset.reference.engine.runs import (
@@ -141,7 +141,7 @@ def _train(task: Task, run: Path, announce: Callable[[str], object]) -> None:
     if any(run.glob(f"*{CHECKPOINT}")):
         announce("Resuming from the last checkpoint.")
     # A finished fit keeps its checkpoint until the last one ends, and resumes at its end.
-    with joined(machine), task.fits(run) as fits:
+    with joined(machine), on_all_cores(), task.fits(run) as fits:
         trainers = [
             Trainer(
                 fit.network,

@@ -12,6 +12,8 @@ from torch import Tensor, distributed, nn
 from rfcore.errors import InputError
 from rfcore.workers import cores
 
+_ALLOWED_THREADS = torch.get_num_threads()
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -40,8 +42,8 @@ def choose_machine(kind: str | None = None) -> Machine:
     if kind not in usable:
         raise InputError(f"torch finds no {kind} device here. Choose from: {', '.join(usable)}.")
     rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    # torch's threads spin while they wait for each other, so one more busy thread than there are
-    # cores makes a step ten times slower. Leave a core to the reading thread and other programs.
+    # torch's threads may spin while they wait for each other. One more busy thread than cores
+    # then makes a step ten times slower, so a core is left to reading and other programs.
     torch.set_num_threads(max(1, min(torch.get_num_threads(), cores() - 1)))
     if kind != "cuda":
         native = kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
@@ -50,6 +52,18 @@ def choose_machine(kind: str | None = None) -> Machine:
     torch.cuda.set_device(device)
     torch.backends.cudnn.deterministic = True
     return Machine(device, torch.cuda.is_bf16_supported(including_emulation=False), rank, processes)
+
+
+@contextmanager
+def on_all_cores() -> Iterator[None]:
+    """Give torch the last core too, if its threads sleep while they wait."""
+    before = torch.get_num_threads()
+    if os.environ.get("OMP_WAIT_POLICY", "").lower() == "passive":
+        torch.set_num_threads(min(_ALLOWED_THREADS, cores()))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 @contextmanager
