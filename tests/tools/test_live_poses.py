@@ -15,6 +15,8 @@ import rfcapture
 import rfdataset
 from rfdataset.reference import Recording, load_model
 from rfdataset.reference.pose.exporting import FromRows
+from rfdataset.reference.pose.model import PoseModel, Shape
+from rfdataset.reference.pose.models.clusters import ClusterFollower
 from rfdataset.reference.pose.tracking import Tracker
 from rfdataset.reference.predicting.prediction import fitted, samples_of
 from rfdataset.reference.predicting.stream import predictions
@@ -101,3 +103,27 @@ def test_people_keep_their_slots_through_misses_and_a_glint_gets_none():
         tracker.update(places_m[seen], np.array([0.9, 0.8, 0.7])[seen])
         slots.append({round(track.place_m[1], 1): n for n, track in tracker.shown.items()})
     assert set(slots[4]) == {3, 3.8} and all(later == slots[4] for later in slots[5:])
+
+
+class MiddleOfPoints(PoseModel):
+    reads, causal = "points", True
+
+    def forward(self, points):
+        return points[..., :3].flatten(1, 3).nanmean(dim=1, keepdim=True)
+
+
+def test_each_of_two_people_gets_their_own_points():
+    shape = Shape(1, 4, (64, 5), [], [], frames_per_step=1)
+    follower, rng = ClusterFollower(MiddleOfPoints(shape)), np.random.default_rng(0)
+    for tick in range(30):
+        true_m = np.array([[-1.5 + 0.1 * tick, 2, 1], [1.5 - 0.1 * tick, 3.5, 1]])
+        points = np.full((64, 5), np.nan, np.float32)
+        points[:40, :3] = true_m.repeat([24, 16], axis=0) + rng.normal(0, 0.12, (40, 3))
+        points[40:43, :3] = rng.uniform([3, 1, 0], [6, 6, 2], (3, 3))  # reflections
+        points[:43, 3:] = 1
+        follower.add(tick, torch.from_numpy(points)[None, None])
+        if tick >= 4:
+            found = follower.poses_m(tick)
+            lag_m = [[0.15, 0, 0], [-0.15, 0, 0]]  # the middle of four samples
+            assert len(found) == 2
+            assert np.abs(np.vstack([found[0], found[1]]) + lag_m - true_m).max() < 0.1

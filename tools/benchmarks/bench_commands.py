@@ -26,6 +26,15 @@ LINES = (
     "rfdataset train-reference --model rfpose-zoom --minutes 0.1",
     "rfdataset evaluate",
     "rfdataset predict room1/0002",
+    "rfdataset runs",
+    "rfdataset export -o model.onnx",
+    "rfdataset publish -o release --licence CC-BY-4.0",
+    "rfdataset build --repair",
+    "rfrig simulate --like . --samples {samples}",
+    "rfcalib poses --take room1/0003 -o overlay.mp4",
+    "rfcalib poses --take room1/0003 -o poses.trc",
+    f"rfdataset points {_RAW}",
+    "rfcapture import --study other --scene lab2 radar=points.csv --poses poses.trc --fps 20",
     f"rfdataset heatmaps {_RAW}",
     f"rfdataset cubes {_RAW}",
     f"rfcapture import --study other --scene lab1 horizontal={_RAW}",
@@ -36,7 +45,8 @@ def _usages(study: Path, seconds: int) -> list[Usage]:
     run_command(["rfcapture", "init", study, "--simulated"])
     run_command(["rfcapture", "init", study / "other"])
     run_command(["rfrig", "simulate", "--subjects", 2, "--seconds", seconds], study)
-    usages = [run_command(line.split(), study) for line in LINES]
+    (study / "subjects.csv").write_text("subject,consent\ns01,yes\ns02,yes\n")
+    usages = [run_command(line.format(samples=20 * seconds).split(), study) for line in LINES]
     shutil.rmtree(study)
     return usages
 

@@ -10,7 +10,7 @@ from unittest.mock import patch
 from tools.benchmarks.harness import Figure, long_benchmark, run_command
 
 RELEASE = "0239040"
-SECONDS, REPEATS = 60, 2
+SECONDS = 60
 _PACKAGES = "core", "sync", "radar", "capture", "calibration", "dataset", "tools"
 
 
@@ -22,38 +22,39 @@ def _release(scratch: Path) -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(str(scratch / "release" / p) for p in _PACKAGES)}
 
 
-def _study(folder: Path, release: dict[str, str], profile: str, *options: object) -> Path:
-    with patch.dict(os.environ, release):
-        run_command(["rfcapture", "init", folder, "--simulated", "--profile", profile])
-        run_command(["rfrig", "simulate", "--scenes", "hall", "--seed", 7, *options], folder)
+def _record(study: Path) -> None:
+    run_command(["rfcapture", "init", study, "--simulated", "--profile", "full"])
+    run_command(["rfrig", "simulate", "--scenes", "hall", "--seed", 7, "--seconds", SECONDS], study)
     os.sync()
-    return folder
 
 
-def _fresh_copy(study: Path) -> Path:
-    shutil.rmtree(copy := study.with_name("copy"), ignore_errors=True)
-    shutil.copytree(study, copy, ignore=shutil.ignore_patterns("recordings"))
-    shutil.copytree(study / "recordings", copy / "recordings", copy_function=os.link)
+def _calibrated_copy(study: Path, name: str) -> Path:
+    copy = shutil.copytree(study, study.with_name(name), copy_function=os.link)
+    run_command(["rfcalib", "cameras"], copy)
     return copy
 
 
-def _compared(work: str, study: Path, release: dict[str, str], old: str, new: str) -> Figure:
-    """The two take turns, each with its cameras calibrated before."""
-    best_s = [float("inf")] * 2
-    for _ in range(REPEATS):
-        for side, (environment, line) in enumerate(((release, old), ({}, new))):
-            with patch.dict(os.environ, environment):
-                run_command(["rfcalib", "cameras"], copy := _fresh_copy(study))
-                best_s[side] = min(best_s[side], run_command(line.split(), copy).wall_s)
-    beside = "{1:.1f} s; the release {0:.1f} s".format(*best_s)
-    return Figure(work, best_s[0] / best_s[1], "x the release", at_least=2, beside=beside)
+def _seconds(study: Path, side: str, products: list[str]) -> list[float]:
+    reported, built = (_calibrated_copy(study, f"{side} {use}") for use in ("report", "build"))
+    train = "rfdataset train-reference --model rfpose-zoom --minutes 0.4"
+    return [
+        run_command(["rfdataset", "build", *products], built).wall_s,
+        run_command(["rfdataset", "report", "hall/2"], reported).wall_s,
+        run_command(train.split(), built).wall_s,
+    ]
 
 
 @long_benchmark
 def take(scratch: Path) -> Iterator[Figure]:
-    release = _release(scratch)
-    study = _study(scratch / "study", release, "full", "--seconds", SECONDS)
-    build, report = "rfdataset build", "rfdataset report hall/2"
-    work = "A simulated minute of the full rig, raw files to heatmaps, cubes and poses"
-    yield _compared(work, study, release, build, f"{build} --products heatmap,cube")
-    yield _compared("The report on that take", study, release, report, report)
+    with patch.dict(os.environ, _release(scratch)):
+        _record(study := scratch / "study")
+        old = _seconds(study, "old", [])
+    new = _seconds(study, "new", ["--products", "heatmap,cube"])
+    works = {
+        "A simulated minute of the full rig, raw files to heatmaps, cubes and poses": 2,
+        "The report on that take, not yet labelled": 2,
+        "The same training steps of rfpose-zoom, with start-up and scoring": 1.5,
+    }
+    for (work, target), old_s, new_s in zip(works.items(), old, new, strict=True):
+        beside = f"{new_s:.1f} s; the release {old_s:.1f} s"
+        yield Figure(work, old_s / new_s, "x the release", at_least=target, beside=beside)

@@ -18,6 +18,7 @@ from rfcore.errors import InputError, suggestion
 from rfcore.files import fingerprint, replacing
 from rfcore.rigid import Rigid
 from rfcore.skeleton import BODY
+from rfcore.workers import cores
 from rfdataset.preprocessing import RadarFrames, pair_frames
 from rfdataset.products.contents import Contents
 from rfdataset.products.product import Radar
@@ -86,9 +87,9 @@ def simulate_like(
             max(2, ceil(lessons.samples / 10 / TAKE_S)),
         )
         jobs = [_Job(like, lessons, contents, number, folder, inputs) for number in range(count)]
-        takes = [_take(jobs[0])]
+        takes = assembly.workers.map(_take, jobs[: cores()], "Simulating the first takes")
         check_room(output, 2 * count * sum(f.stat().st_size for f in folder.glob("0-*.npy")))
-        takes += assembly.workers.map(_take, jobs[1:], "Simulating takes")
+        takes += assembly.workers.map(_take, jobs[len(takes) :], "Simulating takes")
         assembly.run_split_by(partial(_splits, lessons.for_testing), takes, contents)
     return assembly.report
 
