@@ -17,6 +17,8 @@ from rfrig.commands.common import (
     study_option,
 )
 
+_MEASURED = {"taped": "measured position", "walk and tape": "walk and measured position"}
+
 
 @click.command("radars")
 @click.option(
@@ -81,7 +83,8 @@ def command(
         echo_json(asdict(report))
         return
     click.echo(
-        f"Reflector at {report.range_m:.2f} m ({100 * report.range_bias_m:+.0f} cm from the tape), "
+        f"Reflector at {report.range_m:.2f} m "
+        f"({100 * report.range_bias_m:+.0f} cm from the measured distance), "
         f"{report.prominence_db:.0f} dB above the rest, in {report.frames} frames.\n"
         f"The channels' phases differed by {report.phase_spread_deg:.0f} degrees."
     )
@@ -106,7 +109,7 @@ def _echo_study(report: dict[str, Any], as_json: bool) -> None:
         echo_table(
             ["take", "radar", "placed by", "time offset", "echo on labels"],
             (
-                [id_, name, r["placed_by"] or r["source"].replace("taped", "tape"), *_checks(r)]
+                [id_, name, r["placed_by"] or _MEASURED.get(r["source"], r["source"]), *_checks(r)]
                 for id_, name, r in rows
             ),
         )
