@@ -75,6 +75,7 @@ def test_default_grid_amplitude_and_batches(imager):
     images = imager(frames)
     assert images.dtype == np.complex64
     assert images[:, 10, 94] == pytest.approx(3j * np.arange(1, 6), rel=0.01)
+    np.testing.assert_allclose(imager(frames, magnitudes=True), np.abs(images), rtol=1e-5)
     assert imager(frames[:0]).shape == (0, 160, 200)
 
 

@@ -9,6 +9,7 @@ from rfdataset.reference.pose.following import Follower
 from rfdataset.reference.pose.losses import masked_error_m
 from rfdataset.reference.pose.model import PoseModel, Shape
 from rfdataset.reference.pose.models.clusters import ClusterFollower
+from rfdataset.reference.pose.models.layers import over_time
 from rfradar.points.clouds import INTENSITY, VELOCITY
 
 # Chosen on MARS's validation part and on simulated walks.
@@ -18,29 +19,6 @@ REACHES = (1, 2, 4, 8)  # in samples, of each layer over time
 FOLLOWING_STEPS = 8
 DROPPED_SHARE = 0.15  # of the points, in training
 SHIFT_SHARE = 0.2  # of how far the people of a batch stand apart
-
-
-def _with_earlier(values: Tensor, reach: int) -> Tensor:
-    """[sample, step, 3 x channel] of [sample, step, channel]: now, and once and twice before."""
-    steps = values.shape[1]
-    padded = torch.cat([values[:, :1].expand(-1, 2 * reach, -1), values], dim=1)
-    return torch.cat([padded[:, n * reach : n * reach + steps] for n in range(3)], dim=2)
-
-
-class FromThePast(nn.Module):
-    """A residual layer that lets each step hear from two earlier ones."""
-
-    def __init__(self, reach: int) -> None:
-        super().__init__()
-        self.reach, self.norm = reach, nn.LayerNorm(FEATURES)
-        output = nn.Linear(FEATURES, FEATURES)
-        output.weight.data.mul_(0.1)
-        self.mix = nn.Sequential(
-            nn.Linear(3 * FEATURES, FEATURES), nn.ReLU(), nn.Dropout(0.1), output
-        )
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features + self.mix(_with_earlier(self.norm(features), self.reach))
 
 
 def _median(values: Tensor) -> Tensor:
@@ -77,7 +55,7 @@ class RFPosePoints(PoseModel):
             nn.Linear(shape.cells[1], WIDTHS[0]), nn.ReLU(True), nn.Linear(*WIDTHS), nn.ReLU(True)
         )
         self.each_frame = nn.Linear(shape.radars * 2 * WIDTHS[1] + 4, FEATURES)
-        self.body = nn.Sequential(*map(FromThePast, REACHES), nn.LayerNorm(FEATURES), nn.ReLU())
+        self.body = over_time(FEATURES, REACHES, causal=True)
         self.output = nn.Linear(FEATURES, 3 * len(shape.skeleton))
         mean_m = torch.tensor(shape.mean_pose_m)
         self.usual_m = mean_m.mean(dim=0).tolist()

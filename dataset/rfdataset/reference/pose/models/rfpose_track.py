@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import pad
 
 from rfdataset.reference.engine.phases import Batch
@@ -14,7 +14,7 @@ from rfdataset.reference.pose.losses import keypoint_loss
 from rfdataset.reference.pose.model import Shape
 from rfdataset.reference.pose.models.cropping import CELLS, FAINTEST, Cropper, Windows
 from rfdataset.reference.pose.models.detector import MEMORY_STEPS, Detector
-from rfdataset.reference.pose.models.rfpose_points import FromThePast
+from rfdataset.reference.pose.models.layers import over_time
 from rfdataset.reference.pose.models.rfpose_zoom import FEATURES, RFPoseZoom
 from rfdataset.reference.pose.tracking import Track, Tracker
 
@@ -97,7 +97,7 @@ class CausalTrack(RFPoseTrack):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
-        self.body = nn.Sequential(*map(FromThePast, (1, 2, 4)), nn.LayerNorm(FEATURES), nn.ReLU())
+        self.body = over_time(FEATURES, (1, 2, 4), causal=True)
 
 
 def _stacks(maps: Tensor) -> Tensor:

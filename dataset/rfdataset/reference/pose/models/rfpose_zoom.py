@@ -17,19 +17,11 @@ from rfdataset.reference.pose.models.cropping import (
     cell_centres_m,
 )
 from rfdataset.reference.pose.models.cropping import CELLS as WINDOW_CELLS
-from rfdataset.reference.pose.models.layers import Residual, convolution
+from rfdataset.reference.pose.models.layers import Residual, convolution, over_time, with_neighbours
 
 CHANNELS = 64
 FEATURES = 192
 REACHES = (1, 2, 4, 8)  # in samples, of each layer over time
-
-
-def _with_neighbours(values: Tensor, reach: int) -> Tensor:
-    """[sample, step, 3 x channel, ...] of [sample, step, channel, ...]: before, now and after."""
-    # By slices, as the gradient of `index_select` is not repeatable on CUDA.
-    ends = [end.expand(-1, reach, *values.shape[2:]) for end in (values[:, :1], values[:, -1:])]
-    padded, steps = torch.cat([ends[0], values, ends[1]], dim=1), values.shape[1]
-    return torch.cat([padded[:, n * reach : n * reach + steps] for n in range(3)], dim=2)
 
 
 class Plane(nn.Module):
@@ -59,22 +51,6 @@ class Plane(nn.Module):
         return torch.stack(moved_m, dim=-1)
 
 
-class OverTime(nn.Module):
-    """A residual layer that lets each step hear from an earlier and a later one."""
-
-    def __init__(self, reach: int) -> None:
-        super().__init__()
-        self.reach, self.norm = reach, nn.LayerNorm(FEATURES)
-        output = nn.Linear(FEATURES, FEATURES)
-        output.weight.data.mul_(0.1)
-        self.mix = nn.Sequential(
-            nn.Linear(3 * FEATURES, FEATURES), nn.ReLU(), nn.Dropout(0.1), output
-        )
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features + self.mix(_with_neighbours(self.norm(features), self.reach))
-
-
 class RFPoseZoom(PoseModel):
     batch_share = 0.25  # it learns from every sample of an input's context
     contexts, sizes, coarsest_cell_m = (13, 13), ((4, 1), (4, 2)), CELL_M
@@ -89,7 +65,7 @@ class RFPoseZoom(PoseModel):
             for _ in range(shape.radars)
         )
         self.path = nn.Linear(4, FEATURES)
-        self.body = nn.Sequential(*map(OverTime, REACHES), nn.LayerNorm(FEATURES), nn.ReLU())
+        self.body = over_time(FEATURES, REACHES, causal=False)
         self.guess = nn.Linear(FEATURES, 3 * len(shape.skeleton))
         start_m = torch.tensor(shape.mean_pose_m) * torch.tensor([0, 0, 1])
         self.guess.weight.data.zero_()
@@ -105,7 +81,7 @@ class RFPoseZoom(PoseModel):
     def _poses(self, windows: Windows, wanted: slice = slice(None)) -> Tensor:
         """The `wanted` of [sample x step, keypoint, xyz]."""
         by_step = (levels.unflatten(0, (-1, self.steps)) for levels in windows.levels.unbind(1))
-        stacks = [_with_neighbours(levels, 1).flatten(0, 1) for levels in by_step]
+        stacks = [with_neighbours(levels, 1).flatten(0, 1) for levels in by_step]
         return self.decode(windows, *self.encode(stacks), wanted)
 
     def encode(self, stacks: Sequence[Tensor]) -> tuple[list[Tensor], Tensor]:
