@@ -16,6 +16,7 @@ from rfcore.errors import InputError
 from rfcore.skeleton import BODY
 from rfdataset.scoring.errors import measures
 from rfdataset.scoring.runs import as_text
+from rfdataset.scoring.tables import verdict
 from tests.dataset.reference.walks import walk, write
 from tests.dataset.studies import contents
 
@@ -113,3 +114,14 @@ def test_names_stay_text_in_every_form_of_table():
     rows = [row | {"pck": {"mean": 0.5, "sd": 0.01}}]
     assert r"| =my_lab\|a&b |" in as_text(rows, "markdown") and "'=my_lab" in as_text(rows, "csv")
     assert r"=my\_lab|a\&b &  & test & 2 &  & 50.0 $\pm$ 1.0 \\" in as_text(rows, "latex")
+
+
+@pytest.mark.parametrize(("centred_m", "said"), [(0.197, True), (0.14, False)])
+def test_finding_the_person_beside_a_fan_is_not_called_a_pose(centred_m, said):
+    def errors(*overall_m):
+        return {
+            k: {"overall": m} for k, m in zip(("absolute_m", "centred_m"), overall_m, strict=True)
+        }
+
+    score = {"model": errors(0.22, centred_m), "baseline": errors(0.7, 0.2), "leak": None}
+    assert ("no better than the mean pose" in verdict("ours", score)) == said

@@ -119,13 +119,15 @@ def table(scratch: Path) -> Iterator[Figure]:
         reports = [_trained(model, seed) for seed in range(SEEDS if model in _REPEATED else 1)]
         errors_cm = [_cm(report) for report in reports]
         test_cm[model], first = float(np.mean(errors_cm)), reports[0]
+        # Fans draw the peak away. No baseline could place the mean pose better than the truth.
+        placed_cm = _cm(first, "baseline", "centred_m")
         beside = (
             f"seeds {np.round(errors_cm, 1)}; MPJPE {_cm(first, kind='root_relative_m'):.1f}; "
             f"PA-MPJPE {_cm(first, kind='procrustes_m'):.1f}; "
             f"validation {100 * first['training']['chosen']['validation']:.1f}; "
-            f"mean pose at peak {_cm(first, 'baseline'):.1f}"
+            f"mean pose at peak {_cm(first, 'baseline'):.1f}, at the true place {placed_cm:.1f}"
         )
-        most_cm = {OURS: 9, "rfpose-ot": 0.75 * _cm(first, "baseline")}.get(model)
+        most_cm = {OURS: 9, "rfpose-ot": 0.75 * placed_cm}.get(model)
         most_cm = 1.15 * test_cm[OURS] if model == CAUSAL else most_cm
         yield Figure(f"{model}, simulated", test_cm[model], "cm", at_most=most_cm, beside=beside)
 
@@ -156,7 +158,10 @@ def followed(run: Path, name: str) -> tuple[Any, float]:
 
 @long_benchmark
 def people(scratch: Path) -> Iterator[Figure]:
-    run = _trained(OURS)["run"]
+    """Our model at a longer budget, and what `predict` finds with it."""
+    report = _trained(OURS, minutes=LONGER_MINUTES)
+    yield Figure(f"{OURS} at {LONGER_MINUTES} minutes, simulated", _cm(report), "cm", at_most=9)
+    run = report["run"]
     found = {name: followed(run, name) for name in SETS if name != "train"}
     share = {name: 100 * np.isfinite(cm).mean() for name, (cm, _) in found.items() if len(cm)}
     one_cm, three_cm = (np.nanmean(found[name][0]) for name in ("test", "three"))

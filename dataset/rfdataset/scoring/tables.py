@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+_NO_BETTER = 0.95  # of the mean pose's centred error
 CONSTANT = "constant pose"
 _KINDS = {
     "absolute_m": "Absolute error (cm)",
@@ -51,10 +52,14 @@ def verdict(model: str, score: Mapping[str, Any]) -> str:
         if who in score
     )
     outcome = "beats" if ours_m < min(others_m) else "does not beat"
-    leak = f" The split is LEAKY: {score['leak']}." if score["leak"] else ""
+    notes = f" The split is LEAKY: {score['leak']}." if score["leak"] else ""
+    # A fan draws the baseline away, so finding the person is enough to beat it.
+    own_m, mean_m = (score[who]["centred_m"]["overall"] for who in ("model", "baseline"))
+    if outcome == "beats" and own_m > _NO_BETTER * mean_m:
+        notes += " It finds the person, but its poses are no better than the mean pose."
     if missing := score.get("missing", {}).get("samples"):
-        leak += f" {missing:,} samples lack keypoints, which count as the constant pose's."
+        notes += f" {missing:,} samples lack keypoints, which count as the constant pose's."
     return (
         f"{model} {outcome} the baseline: {100 * ours_m:.1f} cm against "
-        f"{100 * min(others_m):.1f} cm.{leak}"
+        f"{100 * min(others_m):.1f} cm.{notes}"
     )

@@ -50,12 +50,13 @@ def test_it_learns_and_states_its_budget(trained):
     for words in (
         "100 train, 20 validate (from the training split, by take)",
         "1/4 as wide as at full size",
-        "20 x 24 cells of 20 cm",
+        "40 x 48 cells of 10 cm",
         "budget of 2.4 s",
         "which the paper does not do",
-        "1. pose embedding",
-        "2. transport",
-        "3. fine-tuning",
+        "1. finding the person",
+        "2. pose embedding",
+        "3. transport",
+        "4. fine-tuning",
         "Split 'test': 30 simulated samples",
         "Split 'occluded': 12 simulated samples",
         "Split 'outdoor': 0 samples to score; skipped: 10 no label",
@@ -67,10 +68,10 @@ def test_it_learns_and_states_its_budget(trained):
     }
     test = json.loads((run_of(folder) / "metrics.json").read_text())["splits"]["test"]
     # A model that ignored the heatmaps would be off by the circle's radius, 85 cm.
-    assert test["model"]["absolute_m"]["overall"] < 0.25
+    assert test["model"]["absolute_m"]["overall"] < 0.06
     # The figure is rigid, so the baseline is off by no more than the rounding to a cell.
     assert test["baseline"]["absolute_m"]["overall"] < 0.06
-    assert "rfpose-ot does not beat the baseline" in output
+    assert "rfpose-ot beats the baseline" in output
 
 
 def test_evaluate_prints_what_training_printed(trained, run):

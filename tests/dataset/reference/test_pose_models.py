@@ -12,6 +12,7 @@ from rfdataset.reference.pose.losses import keypoint_loss
 from rfdataset.reference.pose.model import Shape
 from rfdataset.reference.pose.models.baselines import MMPose, RFPose3D
 from rfdataset.reference.pose.models.cropping import CELLS, Cropper, cell_centres_m
+from rfdataset.reference.pose.models.rfpose_ot import RFPoseOT
 from rfdataset.reference.pose.models.rfpose_zoom import RFPoseZoom
 from tests.dataset.reference.walks import BODY_M, exercise, walk, write
 
@@ -86,8 +87,8 @@ def test_a_mirrored_room_gives_the_mirrored_pose():
 def test_rf_pose3d_is_a_softmax_over_the_whole_volume():
     torch.manual_seed(0)
     model, heatmaps = RFPose3D(shape()), reflector(0.5, 3, 1.2)
-    windows = model.cropper(heatmaps)
-    level, upright = model.scores(windows)
+    windows = model.framing.cropper(heatmaps)
+    level, upright = model.scores(windows.levels)
     volume = (level.mT[..., None] + upright[:, :, None]).flatten(2)  # sideways, away, up
     steps_m = cell_centres_m(CELLS, "cpu")
     voxels_m = torch.cartesian_prod(steps_m, steps_m, steps_m + 1)
@@ -96,7 +97,7 @@ def test_rf_pose3d_is_a_softmax_over_the_whole_volume():
     pose_m = windows.to_room(voxels_m[chosen][None])
     pose_m[0, 3], chosen[3] = torch.nan, -100
     expected = torch.nn.functional.cross_entropy(volume[0], chosen, reduction="sum") / 14
-    loss = model.cross_entropy({"inputs": heatmaps, "pose": pose_m})
+    loss = model.phases()[0].loss({"inputs": heatmaps, "pose": pose_m})
     torch.testing.assert_close(loss, expected)
 
 
@@ -125,8 +126,13 @@ def test_each_learns_despite_missing_labels(tmp_path, model, radars, within_m):
     assert report["splits"]["test"]["model"]["absolute_m"]["overall"] < within_m
 
 
-def test_rfpose_ot_learns_poses_and_not_only_places(tmp_path):
+@pytest.mark.parametrize("windowed", [True, False])
+def test_rfpose_ot_learns_poses_and_not_only_places(tmp_path, monkeypatch, windowed):
+    monkeypatch.setattr(RFPoseOT, "windows_on_a_budget", windowed)
     takes = [exercise(150, n, split=split) for n, split in enumerate(["train"] * 3 + ["test"])]
+    for number, take in enumerate(takes if windowed else []):
+        take.heatmaps_db["horizontal"][..., 34:36, 3 + 12 * number :][..., :2] = 35  # a fan
     settings = Settings("rfpose-ot", 0.09, device="cpu", augment=False)
     score = train_reference(write(tmp_path, takes), settings, runs_dir=tmp_path)["splits"]["test"]
     assert score["model"]["centred_m"]["overall"] < 0.6 * score["baseline"]["centred_m"]["overall"]
+    assert score["model"]["absolute_m"]["overall"] < 0.25

@@ -20,6 +20,7 @@ from rfdataset.reading.dataset import Dataset
 from rfdataset.reference.pose.augmentation import Mover
 from rfdataset.reference.pose.baseline import peaks_m
 from rfdataset.reference.pose.model import PoseModel, Shape
+from rfdataset.reference.pose.models.cropping import CELL_M
 from rfdataset.scoring.errors import centre_m
 from rfdataset.scoring.tables import CONSTANT
 from rfdataset.storage.chunks import Array
@@ -88,8 +89,10 @@ class HeatmapFeed(Feed):
 
     def fitted(self, shape: Shape, model: type[PoseModel], rows: Array) -> Shape:
         grid = self.grid
-        coarsest = math.floor(model.coarsest_cell_m / grid.cell_m + 1e-6)
-        coarsening = max(1, min(shape.coarsening, coarsest, *grid.shape))
+        coarsest_m = CELL_M if shape.windowed else model.coarsest_cell_m
+        coarsest = math.floor(coarsest_m / grid.cell_m + 1e-6)
+        wanted = coarsest if shape.windowed else shape.coarsening
+        coarsening = max(1, min(wanted, coarsest, *grid.shape))
         return replace(
             shape,
             frames=LAGS * shape.frames,

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rfcore.skeleton import BODY, Skeleton
 from rfdataset.reference.engine.model import Model
@@ -42,14 +42,14 @@ class Shape:
     frames_per_step: int = LAGS
     spread: list[list[float]] | None = None  # [(mean, deviation), feature] of the training points
     unlabelled: list[int] | None = None  # keypoints that no training sample has
-    log_from: float | None = None  # levels are logarithmic above this share of a map's peak
+    windowed: bool = False  # whether a published model reads a window about the person
 
     @property
     def steps(self) -> int:
         return self.frames // self.frames_per_step
 
     def to_dict(self) -> dict[str, Any]:
-        later = ("skeleton", "frames_per_step", "spread", "unlabelled", "log_from")
+        later = ("skeleton", "frames_per_step", "spread", "unlabelled", "windowed")
         kept = {k: v for k, v in vars(self).items() if k not in later or v != getattr(Shape, k)}
         return kept | ({"skeleton": self.skeleton.to_dict()} if "skeleton" in kept else {})
 
@@ -70,7 +70,7 @@ class PoseModel(Model):
     # Each is a coarsening and a narrowing; the dearest comes first.
     sizes: ClassVar[tuple[tuple[int, int], ...]] = ((1, 1),)
     coarsest_cell_m: ClassVar[float] = 0.2
-    log_from: ClassVar[float | None] = None
+    windows_on_a_budget: ClassVar[bool] = False
     augments_itself: ClassVar[bool] = False
     sample_s: ClassVar[float] = SAMPLE_S
     most_held_out: ClassVar[float] = 0.34  # for validation; beyond it a finer unit is kept whole
@@ -102,20 +102,27 @@ class PoseModel(Model):
         return [self.regression(loss)]
 
     def regression(self, loss: Callable[[Batch], Tensor], learning_rate: float = 0.004) -> Phase:
-        """One phase of AdamW, whose rate rises briefly and then falls as half a cosine."""
+        """One phase that trains the whole model on this loss."""
+        return cosine_phase("regression", self, loss, learning_rate)
 
-        def rate(epoch: float) -> float:
-            done = epoch / EPOCHS
-            return learning_rate * min(1, 0.05 + done / 0.03) * (1 + math.cos(math.pi * done)) / 2
 
-        return Phase(
-            name="regression",
-            trains=(self,),
-            fields=("inputs", "pose", "context_pose", "context_error_m"),
-            loss=loss,
-            optimizer=partial(torch.optim.AdamW, weight_decay=0.05, fused=True),
-            epochs=EPOCHS,
-            learning_rate=rate,
-            budget_share=(1, 1),
-            budget_epochs=(0, EPOCHS),
-        )
+def cosine_phase(
+    name: str, trains: nn.Module, loss: Callable[[Batch], Tensor], learning_rate: float
+) -> Phase:
+    """AdamW, whose rate rises briefly and then falls as half a cosine."""
+
+    def rate(epoch: float) -> float:
+        done = epoch / EPOCHS
+        return learning_rate * min(1, 0.05 + done / 0.03) * (1 + math.cos(math.pi * done)) / 2
+
+    return Phase(
+        name=name,
+        trains=(trains,),
+        fields=("inputs", "pose", "context_pose", "context_error_m"),
+        loss=loss,
+        optimizer=partial(torch.optim.AdamW, weight_decay=0.05, fused=True),
+        epochs=EPOCHS,
+        learning_rate=rate,
+        budget_share=(1, 1),
+        budget_epochs=(0, EPOCHS),
+    )

@@ -42,14 +42,16 @@ def plan(
             "--augment needs heatmaps of a level first radar and upright other ones, and "
             f"{settings.model} on {data.path} has other inputs or mountings. Leave the option out."
         )
+    windowed = movable and model.windows_on_a_budget and not published
+    windowed = earlier.shape.windowed if earlier else windowed
     augment = settings.augment
     if augment is None:
-        augment = movable and not (published or model.augments_itself)
+        augment = movable and not (published or windowed or model.augments_itself)
     context = earlier.context if earlier else settings.context or model.contexts[not published]
     field = data.fields_of(model.reads)[0]
     chosen = train.spread(1 + _EXAMPLE_BYTES // data.store.form(field).row_bytes)
     base, rows = _shape(train, feed, context, augment), data.read(chosen, [field])[field]
-    base = replace(base, log_from=earlier.shape.log_from if earlier else model.log_from)
+    base = replace(base, windowed=windowed)
     shapes = [
         feed.fitted(replace(base, coarsening=coarsening, narrowing=narrowing), model, rows)
         for coarsening, narrowing in (
@@ -127,6 +129,8 @@ def describe(config: Config, samples: int, machine: Machine) -> Iterator[str]:
     if model.paper_radars not in (None, shape.radars):
         radars = f"{shape.radars}, where the paper has {model.paper_radars}"
         yield f"It has one sub-encoder per radar: {radars}."
+    if shape.windowed:
+        yield "The model reads a window about a detected person, which the paper does not do."
     if config.augment:
         yield "Samples are mirrored, turned and slid at random, which the paper does not do."
     processes = f", {machine.processes} processes" if machine.processes > 1 else ""

@@ -17,9 +17,9 @@ from rfdataset.reference.pose.models.cropping import (
     SIDEWAYS,
     UP,
     Cropper,
-    Windows,
     cell_centres_m,
 )
+from rfdataset.reference.pose.models.framing import StrongestEcho
 from rfdataset.reference.pose.models.layers import Residual, convolution
 from rfdataset.reference.pose.models.rfpose_ot import NARROWEST, PublishedModel, paper_phase
 
@@ -44,6 +44,7 @@ class MMPose(PublishedModel):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
+        shape = self.framing.seen
         widths = [max(width // shape.narrowing, NARROWEST) for width in (16, 32, 64)]
         self.views = nn.ModuleList()
         for _ in range(shape.radars):
@@ -59,8 +60,7 @@ class MMPose(PublishedModel):
         self.output = nn.Linear(sizes[-1], 3 * len(shape.skeleton))
         self.output.bias.data.copy_(torch.tensor(shape.mean_pose_m).flatten())
 
-    def forward(self, heatmaps: Tensor) -> Tensor:
-        levels = self.levels(heatmaps)
+    def estimate(self, levels: Tensor) -> Tensor:
         views = [
             view(levels[:, radar].contiguous(memory_format=torch.channels_last))
             for radar, view in enumerate(self.views)
@@ -69,9 +69,9 @@ class MMPose(PublishedModel):
         with torch.autocast(features.device.type, enabled=False):
             return self.output(features).unflatten(1, (-1, 3))
 
-    def phases(self) -> list[Phase]:
+    def own_phases(self) -> list[Phase]:
         def squared_error(batch: Batch) -> Tensor:
-            return masked_error_m(self(batch["inputs"]), batch["pose"])[0].square().mean()
+            return masked_error_m(self.estimate(batch["inputs"]), batch["pose"])[0].square().mean()
 
         return _only_phase("regression", self, squared_error)
 
@@ -82,11 +82,11 @@ class RFPose3D(PublishedModel):
     A voxel's score is the sum of its scores in the planes, so the volume is never built.
     """
 
-    coarsest_cell_m, log_from = CELL_M, None  # its windows are logarithmic already
+    coarsest_cell_m, as_published = CELL_M, StrongestEcho
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
-        self.cropper, width = Cropper(shape), 64 // shape.narrowing
+        self.columns, width = Cropper(shape).columns, 64 // shape.narrowing
         self.views = nn.ModuleList(
             nn.Sequential(
                 convolution(shape.frames, width, 2),
@@ -102,30 +102,26 @@ class RFPose3D(PublishedModel):
         far_m = cell_centres_m(CELLS, heights_m.device) - torch.stack([0 * heights_m, heights_m])
         self.priors = nn.Parameter(-far_m.square() / (2 * 0.3**2))
 
-    def scores(self, windows: Windows) -> tuple[Tensor, Tensor]:
+    def scores(self, levels: Tensor) -> tuple[Tensor, Tensor]:
         """[sample, keypoint, away, sideways] and [sample, keypoint, away, up]."""
-        blank = windows.levels.new_zeros(
-            len(windows.levels), len(self.shape.skeleton), CELLS, CELLS
-        )
+        blank = levels.new_zeros(len(levels), len(self.shape.skeleton), CELLS, CELLS)
         planes = {SIDEWAYS: blank + self.priors[0], UP: blank + self.priors[1]}
-        for radar, (view, column) in enumerate(zip(self.views, self.cropper.columns, strict=True)):
-            levels = windows.levels[:, radar].contiguous(memory_format=torch.channels_last)
-            planes[column] = planes[column] + view(levels).float()
+        for radar, (view, column) in enumerate(zip(self.views, self.columns, strict=True)):
+            own = levels[:, radar].contiguous(memory_format=torch.channels_last)
+            planes[column] = planes[column] + view(own).float()
         return planes[SIDEWAYS], planes[UP]
 
-    def forward(self, heatmaps: Tensor) -> Tensor:
+    def estimate(self, levels: Tensor) -> Tensor:
         """The mean of each keypoint's distribution over the voxels."""
-        windows = self.cropper(heatmaps)
-        level, upright = self.scores(windows)
+        level, upright = self.scores(levels)
         away = (level.logsumexp(dim=3) + upright.logsumexp(dim=3)).softmax(dim=2)
         sideways, up = ((away[..., None] * p.softmax(dim=3)).sum(dim=2) for p in (level, upright))
         pose_m = torch.stack([sideways, away, up], dim=2) * cell_centres_m(CELLS, away.device)
-        return windows.to_room(pose_m.sum(dim=3) + away.new_tensor(MIDDLE_M))
+        return pose_m.sum(dim=3) + away.new_tensor(MIDDLE_M)
 
     def cross_entropy(self, batch: Batch) -> Tensor:
-        windows = self.cropper(batch["inputs"])
-        level, upright = self.scores(windows)
-        true_m = windows.from_room(batch["pose"]) - level.new_tensor(MIDDLE_M)
+        level, upright = self.scores(batch["inputs"])
+        true_m = batch["pose"] - level.new_tensor(MIDDLE_M)
         voxel = (true_m.nan_to_num() / CELL_M + CELLS / 2).clamp(0, CELLS - 1).long()
         true_score = sum(
             plane.flatten(2).gather(2, CELLS * voxel[..., [AWAY]] + voxel[..., [column]])[..., 0]
@@ -134,5 +130,5 @@ class RFPose3D(PublishedModel):
         total = (level.logsumexp(dim=3) + upright.logsumexp(dim=3)).logsumexp(dim=2)
         return ((total - true_score) * true_m.isfinite().all(dim=-1)).mean()
 
-    def phases(self) -> list[Phase]:
+    def own_phases(self) -> list[Phase]:
         return _only_phase("classification", self, self.cross_entropy)

@@ -117,17 +117,22 @@ class Cropper(nn.Module):
             windows, levels=torch.stack(levels, dim=1), axes=axes, mirrored=~windows.mirrored
         )
 
-    def cut(self, heatmaps: Tensor, found_m: Tensor, chance: Tensor) -> Windows:
-        """Windows about floor points [sample, xyz]. `chance` [5, sample, 1] jitters them."""
-        new, shape = found_m.new_tensor, self.shape
-        x, y, growth, lift, side = chance
+    def placed(self, found_m: Tensor, chance: Tensor) -> Windows:
+        """Empty windows about floor points [sample, xyz]. `chance` [5, sample, 1] jitters them."""
+        new, (x, y, growth, _, side) = found_m.new_tensor, chance
         mirrored = side < 0
         away = nn.functional.normalize(found_m, dim=1)
         sideways = away[:, [1, 0, 2]] * new([1, -1, 0]) * (1 - 2 * mirrored.float())
         axes = torch.stack([sideways, away, new([0, 0, 1]).expand_as(away)], dim=1)
         axes = axes * (1 + GROWTH * growth[..., None])
         origin_m = (found_m + SHIFT_M * torch.cat([x, y, 0 * x], dim=1))[:, None]
+        levels = found_m.new_empty(len(found_m), 0)
+        return Windows(levels, origin_m, axes, mirrored[..., None], self.shape.skeleton.mirror)
 
+    def cut(self, heatmaps: Tensor, found_m: Tensor, chance: Tensor) -> Windows:
+        """The `placed` windows, with what the heatmaps show in them."""
+        new, shape, windows = found_m.new_tensor, self.shape, self.placed(found_m, chance)
+        origin_m, axes, lift = windows.origin_m, windows.axes, chance[3]
         steps_m, cells = cell_centres_m(CELLS, found_m.device), []
         for (position_m, axis), column in zip(shape.mountings, self.columns, strict=True):
             start_m = origin_m - new(position_m) + MIDDLE_M[UP] * axes[:, UP, None]
@@ -140,8 +145,16 @@ class Cropper(nn.Module):
         half_m = new(shape.cells[::-1]) * shape.cell_m / 2
         places = (torch.stack(cells, dim=1) - new(shape.corner_m[::-1])) / half_m - 1
         cut = grid_sample(heatmaps.flatten(0, 1), places.flatten(0, 1), align_corners=False)
-        levels = self._levels(cut).unflatten(0, heatmaps.shape[:2])
-        return Windows(levels, origin_m, axes, mirrored[..., None], shape.skeleton.mirror)
+        return replace(windows, levels=self._levels(cut).unflatten(0, heatmaps.shape[:2]))
 
     def _levels(self, cut: Tensor) -> Tensor:
         return cut.div_(FAINTEST).add_(1).log_()
+
+
+class OwnPeakCropper(Cropper):
+    """For maps in units of their noise. Levels count from a window's own peak, not from a fan's."""
+
+    def _levels(self, cut: Tensor) -> Tensor:
+        middle = slice(CELLS // 2 - 5, CELLS // 2 + 5)
+        peak = cut[:, :, middle, 2:-2].amax(dim=(1, 2, 3), keepdim=True)
+        return (cut / (FAINTEST * peak).clamp(min=1) + 1).log()

@@ -1,17 +1,25 @@
-"""Finding people in presence maps, among fans, curtains and reflections."""
+"""Finding people in maps, among fans, curtains and reflections."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, max_pool2d
 
 from rfcore.rigid import is_upright
+from rfcore.skeleton import Skeleton
 from rfdataset.reference.pose.model import Shape
 
 MEMORY_STEPS = 8  # a breathing chest is still for most of a second
+GUESS_M = 0.08  # by how much a detection is off
 CHANNELS = 16
 HEIGHTS_M = (0.25, 0.75, 1.25, 1.75)  # of the bands in which an upright radar is asked
 _PERSON_M, _SETTLING_M = 0.2, 0.3
 _LEAST_SCORE, _MOST_PEAKS = 0.1, 12
+
+
+def floor_place_m(pose_m: Tensor, skeleton: Skeleton) -> Tensor:
+    """[..., xy] under the torso of [..., keypoint, xyz], or else under whatever is labelled."""
+    torso_m = pose_m[..., skeleton.torso, :2].nanmean(dim=-2)
+    return torch.where(torso_m.isfinite(), torso_m, pose_m[..., :2].nanmean(dim=-2))
 
 
 def _layer(inputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1) -> nn.Sequential:

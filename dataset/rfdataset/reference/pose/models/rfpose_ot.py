@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from rfdataset.reference.engine.phases import Batch, Phase
 from rfdataset.reference.pose.losses import pose_loss, transport_loss
 from rfdataset.reference.pose.model import PoseModel, Shape
+from rfdataset.reference.pose.models.cropping import CELLS
+from rfdataset.reference.pose.models.framing import DetectedPerson, WholeMaps
 from rfdataset.storage.layout import LAGS
 
 FEATURES = 256
@@ -34,9 +36,11 @@ paper_phase = partial(
 class PoseVolume(nn.Module):
     """Draws all keypoints as Gaussians, of one cell's deviation, into one volume (Eq. 10, 11)."""
 
-    def __init__(self, bounds_m: list[list[float]], coarsening: int) -> None:
+    def __init__(
+        self, bounds_m: list[list[float]], coarsening: int, whole: tuple[int, ...] = VOLUME_CELLS
+    ) -> None:
         super().__init__()
-        self.cells = [cells // coarsening for cells in VOLUME_CELLS]
+        self.cells = [cells // coarsening for cells in whole]
         # Cells grow beyond their usual size only where the labels would not fit.
         self.cell_m = max(
             VOLUME_CELL_M * coarsening,
@@ -153,12 +157,26 @@ class PublishedModel(PoseModel):
     contexts = (1, 5)  # coarse cells blur the limbs, so the heading has to come from motion
     sizes = ((1, 1), (2, 1), (2, 2), (2, 4), (4, 2), (4, 4))
     paper_radars = 2
-    log_from: ClassVar[float | None] = 0.05  # a fan may outshine the person by far
+    windows_on_a_budget = True
+    as_published: ClassVar[type[WholeMaps]] = WholeMaps
 
-    def levels(self, heatmaps: Tensor) -> Tensor:
-        """From 0 to about 1."""
-        share = self.shape.log_from
-        return (heatmaps / share).add_(1).log_().div_(3) if share else heatmaps
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(shape)
+        self.framing = (DetectedPerson if shape.windowed else self.as_published)(shape)
+
+    def estimate(self, levels: Tensor) -> Tensor:
+        """The published layers: from what `framing` shows, to [sample, keypoint, xyz] in it."""
+        raise NotImplementedError
+
+    def own_phases(self) -> list[Phase]:
+        """Their batches hold what `framing` shows, and the poses in it."""
+        raise NotImplementedError
+
+    def forward(self, heatmaps: Tensor) -> Tensor:
+        return self.framing.pose_m(self.estimate, heatmaps)
+
+    def phases(self) -> list[Phase]:
+        return self.framing.phases(self.own_phases())
 
 
 class RFPoseOT(PublishedModel):
@@ -171,27 +189,29 @@ class RFPoseOT(PublishedModel):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
+        shape = self.framing.seen
         self.rf_encoder = RFEncoder(shape)
         self.predictor = Predictor(shape.mean_pose_m)
         self.pose_loss = partial(pose_loss, centred=self.centred)
         self.pose_encoder = None
         if self.transport:
-            volume = PoseVolume(shape.bounds_m, min(shape.narrowing, 2))
+            size = (1, (CELLS,) * 3) if shape.windowed else (min(shape.narrowing, 2), VOLUME_CELLS)
+            volume = PoseVolume(shape.bounds_m, *size)
             x, y, z = volume.cells
-            layers, size = _convolutions((z, y, x), POSE_LAYERS, shape.narrowing, last_relu=True)
-            self.pose_encoder = nn.Sequential(volume, *layers, *_embedding(size))
+            layers, last = _convolutions((z, y, x), POSE_LAYERS, shape.narrowing, last_relu=True)
+            self.pose_encoder = nn.Sequential(volume, *layers, *_embedding(last))
 
-    def forward(self, heatmaps: Tensor) -> Tensor:
-        return self.predictor(self.rf_encoder(self.levels(heatmaps)))
+    def estimate(self, levels: Tensor) -> Tensor:
+        return self.predictor(self.rf_encoder(levels))
 
-    def phases(self) -> list[Phase]:
+    def own_phases(self) -> list[Phase]:
         # At the first two rates, a short run finds the person but not which way they face.
         phase = partial(paper_phase, budget_epochs=(20, 45))
         regression = partial(
             phase,
             trains=(self.rf_encoder, self.predictor),
             fields=("inputs", "pose"),
-            loss=lambda batch: self.pose_loss(self(batch["inputs"]), batch["pose"]),
+            loss=lambda batch: self.pose_loss(self.estimate(batch["inputs"]), batch["pose"]),
         )
         pose_encoder = self.pose_encoder
         if pose_encoder is None:
@@ -202,7 +222,7 @@ class RFPoseOT(PublishedModel):
 
         def feature_distance(batch: Batch) -> Tensor:
             target = pose_encoder(batch["pose"]).float()
-            return transport_loss(self.rf_encoder(self.levels(batch["inputs"])), target)
+            return transport_loss(self.rf_encoder(batch["inputs"]), target)
 
         return [
             phase(

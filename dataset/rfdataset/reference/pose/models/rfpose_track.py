@@ -12,8 +12,8 @@ from rfdataset.reference.engine.phases import Batch
 from rfdataset.reference.pose.following import Follower, History
 from rfdataset.reference.pose.losses import keypoint_loss
 from rfdataset.reference.pose.model import Shape
-from rfdataset.reference.pose.models.cropping import CELLS, FAINTEST, Cropper, Windows
-from rfdataset.reference.pose.models.detector import MEMORY_STEPS, Detector
+from rfdataset.reference.pose.models.cropping import OwnPeakCropper, Windows
+from rfdataset.reference.pose.models.detector import GUESS_M, MEMORY_STEPS, Detector, floor_place_m
 from rfdataset.reference.pose.models.layers import over_time
 from rfdataset.reference.pose.models.rfpose_zoom import FEATURES, RFPoseZoom
 from rfdataset.reference.pose.tracking import Track, Tracker
@@ -21,19 +21,9 @@ from rfdataset.reference.pose.tracking import Track, Tracker
 STACKED = 3  # steps that one window shows
 CROWDED_SHARE = 0.3  # of the training inputs, which get another one's person too
 _APART_M = 0.6
-_GUESS_M = 0.08  # by how much a detection is off
 _DETECTOR_WEIGHT = 0.02
 
 Encoded = tuple[Windows, list[Tensor], Tensor]
-
-
-class _OwnPeakCropper(Cropper):
-    """Levels count from a window's own peak, since a fan may be the strongest echo of a map."""
-
-    def _levels(self, cut: Tensor) -> Tensor:
-        middle = slice(CELLS // 2 - 5, CELLS // 2 + 5)
-        peak = cut[:, :, middle, 2:-2].amax(dim=(1, 2, 3), keepdim=True)
-        return (cut / (FAINTEST * peak).clamp(min=1) + 1).log()
 
 
 class RFPoseTrack(RFPoseZoom):
@@ -41,7 +31,7 @@ class RFPoseTrack(RFPoseZoom):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape)
-        self.cropper, self.detector = _OwnPeakCropper(shape), Detector(shape)
+        self.cropper, self.detector = OwnPeakCropper(shape), Detector(shape)
         self.own = self.steps - 1 if self.causal else self.steps // 2
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -75,8 +65,7 @@ class RFPoseTrack(RFPoseZoom):
 
     def _loss(self, batch: Batch) -> Tensor:
         maps, true_m = batch["inputs"].clamp(min=0.1), batch["context_pose"]
-        torso_m = true_m[:, :, self.shape.skeleton.torso, :2].nanmean(dim=2)
-        track_m = torch.where(torso_m.isfinite(), torso_m, true_m[..., :2].nanmean(dim=2))
+        track_m = floor_place_m(true_m, self.shape.skeleton)
         others_m, chance = track_m, track_m.new_zeros(5, len(maps), 1)
         if self.training:
             maps, others_m = _crowded(maps, track_m)
@@ -84,7 +73,7 @@ class RFPoseTrack(RFPoseZoom):
         everyone_m = torch.stack([track_m, others_m], dim=2)
         step = int(torch.randint(self.steps, ())) if self.training else self.own
         finding = self.detector.loss(maps[:, :, : step + 1], everyone_m[:, step])
-        guess_m = (track_m + self.training * _GUESS_M * torch.randn_like(track_m)).flatten(0, 1)
+        guess_m = (track_m + self.training * GUESS_M * torch.randn_like(track_m)).flatten(0, 1)
         places_m = self.detector.settled_m(maps[:, 0].flatten(0, 1), guess_m)
         windows = self.windows(_stacks(maps), places_m, chance.repeat_interleave(self.steps, dim=1))
         poses_m = self.decode(*self.encoded(windows), slice(None))
