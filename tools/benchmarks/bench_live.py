@@ -32,22 +32,34 @@ def _taught(scratch: Path, preset: str, model: str) -> Path:
 
 
 def _watched(folder: Path) -> tuple[float, np.ndarray]:
-    """Poses a second, and the seconds from each frame's first chirp until the page has it."""
+    """Poses a second, and the seconds from each frame's last chirp until the page has it."""
+    import rfradar
+    from rfcapture import Study
+    from rfcapture.streamfiles import read_frames
+
+    profile = rfradar.load_profile(Study(folder).rig.radars["horizontal"].config)
     words = [Path(sys.executable).with_name("rfdataset"), "predict", "--live"]
     with subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE, text=True) as command:
         assert command.stdout
-        url, arrived_s, shown_s = re.findall(r"http\S+", command.stdout.readline())[0], {}, {}
+        url, sample_s, shown_s = re.findall(r"http\S+", command.stdout.readline())[0], {}, {}
         while not shown_s or time.monotonic() < min(shown_s.values()) + WATCHED_S:
             with urllib.request.urlopen(url + "state") as answer:
                 state = json.load(answer)
             if state["people"]:
                 shown_s.setdefault(state["sample"], time.monotonic())
-                arrived_s.setdefault(state["sample"], state["frame_s"])
+                sample_s.setdefault(state["sample"], state["frame_s"])
             time.sleep(POLL_S)
+        log = read_frames(next(folder.glob(".live*/*/horizontal")))
         os.kill(command.pid, signal.SIGINT)
     steady = sorted(shown_s)[20:]  # the first samples wait for the interference to be measured
     rate_hz = (steady[-1] - steady[0]) / (shown_s[steady[-1]] - shown_s[steady[0]])
-    return rate_hz, np.array([shown_s[n] - arrived_s[n] for n in steady])
+    # Samples are timed from the first frame's stamp, which may be late, so take each frame's own.
+    stamp_s, counter = log["stamp_ns"] / 1e9, log["counter"] - log["counter"][0]
+    numbers = np.rint(
+        (np.array([sample_s[n] for n in steady]) - stamp_s[0]) / profile.frame_period_s
+    )
+    ended_s = stamp_s[np.searchsorted(counter, numbers)] + profile.active_s
+    return rate_hz, np.array([shown_s[n] for n in steady]) - ended_s
 
 
 def _onnx_error_mm(folder: Path) -> float:
@@ -85,7 +97,7 @@ def poses(scratch: Path) -> Iterator[Figure]:
         beside = f"median {1000 * np.median(delays_s):.0f} ms"
         slowest_ms = 1000 * np.quantile(delays_s, 0.95)
         yield Figure(
-            "From a frame's first chirp to the page, 95 %",
+            "From a frame's last chirp to the page, 95 %",
             slowest_ms,
             "ms",
             at_most=100,
