@@ -37,7 +37,8 @@ def _watched(folder: Path) -> tuple[float, np.ndarray]:
     from rfcapture import Study
     from rfcapture.streamfiles import read_frames
 
-    profile = rfradar.load_profile(Study(folder).rig.radars["horizontal"].config)
+    ((name, radar),) = Study(folder).rig.radars.items()
+    profile = rfradar.load_profile(radar.config)
     words = [Path(sys.executable).with_name("rfdataset"), "predict", "--live"]
     with subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE, text=True) as command:
         assert command.stdout
@@ -49,7 +50,7 @@ def _watched(folder: Path) -> tuple[float, np.ndarray]:
                 shown_s.setdefault(state["sample"], time.monotonic())
                 sample_s.setdefault(state["sample"], state["frame_s"])
             time.sleep(POLL_S)
-        log = read_frames(next(folder.glob(".live*/*/horizontal")))
+        log = read_frames(next(folder.glob(f".live*/*/{name}")))
         os.kill(command.pid, signal.SIGINT)
     steady = sorted(shown_s)[20:]  # the first samples wait for the interference to be measured
     rate_hz = (steady[-1] - steady[0]) / (shown_s[steady[-1]] - shown_s[steady[0]])
