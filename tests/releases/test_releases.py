@@ -125,7 +125,7 @@ def test_a_run_scores_as_it_did(study, run, model, rebuilt):
 
 
 def test_a_finished_run_is_known_again_and_predicts(study, run):
-    assert "has finished before" in run(POSE_RUN, cwd=study.root).output
+    assert "has finished before" in run(POSE_RUN, "--whole-maps", cwd=study.root).output
     run(f"rfdataset predict {TRUTH_LABELLED} -o predicted.npz", cwd=study.root)
     predicted_m = np.load(study.root / "predicted.npz")["pose_m"]
     true_m = rfdataset.open(study.dataset_path, "test")[:]["pose"][:, 0]
@@ -133,5 +133,6 @@ def test_a_finished_run_is_known_again_and_predicts(study, run):
 
 
 def test_a_stopped_run_goes_on(study, run):
-    assert "Resuming from the last checkpoint" in run(STOPPED_RUN, cwd=study.root).output
+    said = run(STOPPED_RUN, "--whole-maps", cwd=study.root).output
+    assert "Resuming from the last checkpoint" in said
     assert len(list(study.runs_dir.glob("*/model.safetensors"))) == 3

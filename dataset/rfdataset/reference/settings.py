@@ -41,6 +41,7 @@ class Settings:
     batch: int | None = None
     learning_rate: float | None = None  # the highest of its course
     start_from: str | os.PathLike[str] | None = None  # a pose model's run, to go on from
+    whole_maps: bool = False  # a published model reads them even on a budget
 
     def __post_init__(self) -> None:
         if self.model is not None:
@@ -58,7 +59,7 @@ class Settings:
                 yield f"--minutes and --{other} each set the schedule. Give one of them."
         if self.batch and self.batch % 2:
             yield f"--batch is {self.batch}; it must be even."
-        for option in ("context", "max_folds", "start_from") if self.model else ():
+        for option in ("context", "max_folds", "start_from", "whole_maps") if self.model else ():
             if getattr(self, option) and option not in model_class(str(self.model)).options:
                 others = ", ".join(name for name, kind in MODELS.items() if option in kind.options)
                 yield f"{_flag(option)} is not for {self.model}. It is for {others}."

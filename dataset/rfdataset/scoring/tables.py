@@ -54,7 +54,8 @@ def verdict(model: str, score: Mapping[str, Any]) -> str:
     outcome = "beats" if ours_m < min(others_m) else "does not beat"
     notes = f" The split is LEAKY: {score['leak']}." if score["leak"] else ""
     # A fan draws the baseline away, so finding the person is enough to beat it.
-    own_m, mean_m = (score[who]["centred_m"]["overall"] for who in ("model", "baseline"))
+    mean_pose = "baseline" if "baseline" in score else "constant"
+    own_m, mean_m = (score[who]["centred_m"]["overall"] for who in ("model", mean_pose))
     if outcome == "beats" and own_m > _NO_BETTER * mean_m:
         notes += " It finds the person, but its poses are no better than the mean pose."
     if missing := score.get("missing", {}).get("samples"):

@@ -12,7 +12,6 @@ from rfdataset.reference.pose.losses import keypoint_loss
 from rfdataset.reference.pose.model import Shape
 from rfdataset.reference.pose.models.baselines import MMPose, RFPose3D
 from rfdataset.reference.pose.models.cropping import CELLS, Cropper, cell_centres_m
-from rfdataset.reference.pose.models.rfpose_ot import RFPoseOT
 from rfdataset.reference.pose.models.rfpose_zoom import RFPoseZoom
 from tests.dataset.reference.walks import BODY_M, exercise, walk, write
 
@@ -127,12 +126,11 @@ def test_each_learns_despite_missing_labels(tmp_path, model, radars, within_m):
 
 
 @pytest.mark.parametrize("windowed", [True, False])
-def test_rfpose_ot_learns_poses_and_not_only_places(tmp_path, monkeypatch, windowed):
-    monkeypatch.setattr(RFPoseOT, "windows_on_a_budget", windowed)
+def test_rfpose_ot_learns_poses_and_not_only_places(tmp_path, windowed):
     takes = [exercise(150, n, split=split) for n, split in enumerate(["train"] * 3 + ["test"])]
     for number, take in enumerate(takes if windowed else []):
         take.heatmaps_db["horizontal"][..., 34:36, 3 + 12 * number :][..., :2] = 35  # a fan
-    settings = Settings("rfpose-ot", 0.09, device="cpu", augment=False)
+    settings = Settings("rfpose-ot", 0.09, device="cpu", augment=False, whole_maps=not windowed)
     score = train_reference(write(tmp_path, takes), settings, runs_dir=tmp_path)["splits"]["test"]
     assert score["model"]["centred_m"]["overall"] < 0.6 * score["baseline"]["centred_m"]["overall"]
     assert score["model"]["absolute_m"]["overall"] < 0.25

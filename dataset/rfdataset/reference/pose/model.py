@@ -63,14 +63,13 @@ class PoseModel(Model):
     """A lab's own needs `reads`, `__init__(shape)` and `forward`. The rest has defaults."""
 
     reads = "heatmap"
-    options = ("context", "start_from")
+    options: ClassVar[tuple[str, ...]] = ("context", "start_from")
     contexts: ClassVar[tuple[int, int]] = (1, 1)  # samples in an input: as published; on a budget
     causal: ClassVar[bool] = False  # whether they end with the sample, or lie around it
     batch_share: ClassVar[float] = 1  # of the usual batch
     # Each is a coarsening and a narrowing; the dearest comes first.
     sizes: ClassVar[tuple[tuple[int, int], ...]] = ((1, 1),)
     coarsest_cell_m: ClassVar[float] = 0.2
-    windows_on_a_budget: ClassVar[bool] = False
     augments_itself: ClassVar[bool] = False
     sample_s: ClassVar[float] = SAMPLE_S
     most_held_out: ClassVar[float] = 0.34  # for validation; beyond it a finer unit is kept whole

@@ -42,7 +42,7 @@ def plan(
             "--augment needs heatmaps of a level first radar and upright other ones, and "
             f"{settings.model} on {data.path} has other inputs or mountings. Leave the option out."
         )
-    windowed = movable and model.windows_on_a_budget and not published
+    windowed = movable and "whole_maps" in model.options and not (published or settings.whole_maps)
     windowed = earlier.shape.windowed if earlier else windowed
     augment = settings.augment
     if augment is None:

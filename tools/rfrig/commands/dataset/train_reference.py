@@ -34,6 +34,11 @@ from rfrig.commands.datasets import dataset_argument
     help="Consecutive samples that make one input. Default: the model's own.",
 )
 @click.option(
+    "--whole-maps",
+    is_flag=True,
+    help="A published model reads its paper's input, even on a budget.",
+)
+@click.option(
     "--augment/--no-augment",
     default=None,
     help="Mirror, turn and slide samples. Default: on a budget, unless the model does so.",

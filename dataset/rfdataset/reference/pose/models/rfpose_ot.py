@@ -157,7 +157,7 @@ class PublishedModel(PoseModel):
     contexts = (1, 5)  # coarse cells blur the limbs, so the heading has to come from motion
     sizes = ((1, 1), (2, 1), (2, 2), (2, 4), (4, 2), (4, 4))
     paper_radars = 2
-    windows_on_a_budget = True
+    options = (*PoseModel.options, "whole_maps")
     as_published: ClassVar[type[WholeMaps]] = WholeMaps
 
     def __init__(self, shape: Shape) -> None:
