@@ -10,11 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 from rfcore.errors import InputError, RigError, import_extra
 from rfcore.progress import track
-from rfcore.workers import cores, only_cores
+from rfcore.workers import cores, only_cores, without_library_threads
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -95,7 +93,7 @@ class _Call:
         self.function, self.job, self.share = function, job, share
 
     def __call__(self) -> Any:
-        with only_cores(self.share), threadpool_limits(1):
+        with only_cores(self.share), without_library_threads():
             return self.function(self.job)
 
 
