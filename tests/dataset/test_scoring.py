@@ -125,3 +125,5 @@ def test_finding_the_person_beside_a_fan_is_not_called_a_pose(centred_m, said):
 
     score = {"model": errors(0.22, centred_m), "baseline": errors(0.7, 0.2), "leak": None}
     assert ("no better than the mean pose" in verdict("ours", score)) == said
+    assert "ours beats the baseline" in verdict("ours", score)
+    assert "ours does not beat the baseline" in verdict("ours", score | {"model": errors(0.8, 0.1)})
